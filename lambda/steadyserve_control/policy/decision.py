@@ -16,20 +16,32 @@ USUAL_AGE_S = 120
 
 @dataclass(frozen=True, slots=True)
 class Traffic:
-    """The requests of the minute that an observation's load describes.
+    """The requests of the minute that an observation's load describes, as totals over the fleet.
+
+    Any but the first two is ``None`` when it is unknown.
 
     Attributes:
         requests: How many arrived.
         replicas: How many replicas were ready then.
-        mean_latency_s: The mean latency of the answers, or ``None`` when it is unknown.
+        mean_latency_s: The mean latency of the answers.
         late: How many were slower than the policy's goal, or were refused. Callers' own errors do not count.
-            It is ``None`` for a policy without a goal, and when it is unknown.
+            It is ``None`` for a policy without a goal.
+        refused: The part of ``late`` that failed or was turned away.
+        in_flight: The mean number of requests in the servers, running or waiting.
+        waiting: The mean number that had not started.
+        input_tokens: The prompts' tokens that a language model read.
+        output_tokens: The tokens that it wrote.
     """
 
     requests: float
     replicas: float
     mean_latency_s: float | None = None
     late: float | None = None
+    refused: float | None = None
+    in_flight: float | None = None
+    waiting: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +89,8 @@ class Decision:
         state: What to pass to the next decision.
         problem: What no count can cure, such as a goal out of reach. The controller raises an alarm for it.
         beliefs: What the policy believes, for ``status`` and the dashboard, by the names in ``spec.names.BELIEFS``.
+        restarted: Whether it could not use the state that it was given, and began afresh. The controller then
+            warms it up again.
     """
 
     replicas: int
@@ -84,6 +98,7 @@ class Decision:
     state: State = None
     problem: str | None = None
     beliefs: Mapping[str, float] = field(default_factory=dict, hash=False)
+    restarted: bool = False
 
 
 @runtime_checkable
