@@ -1,4 +1,4 @@
-"""A program that was written against the last release keeps working. `surface.json` says what it may have used."""
+"""A program that was written against any release keeps working. `surface.json` says what it may have used."""
 
 import sys
 
@@ -9,21 +9,44 @@ from steadyserve_cli.main import main
 from tests.support.files import write_files
 from tests.support.release import surface
 from tests.support.release.breaks import breaks_of_commands, breaks_of_name
-from tests.support.release.source import released
+from tests.support.release.source import releases
 
-RELEASED = released()
+RELEASES = {release["commit"][:7]: release for release in releases()}
 # Constructs hand these to each other. No package exports them and the manual names none, but they stand in public
 # signatures, so each must stay importable. What they hold is ours to change.
 WIRING = {
+    "steadyserve.models.artifacts.upload.LocalModel",
     "steadyserve.models.base.HostedModel",
     "steadyserve.models.containers.Definition",
     "steadyserve.models.containers.Host",
+    "steadyserve.models.containers.Staged",
     "steadyserve.models.execution_role.ExecutionRole",
+    "steadyserve.models.frameworks.framework.Framework",
+    "steadyserve.models.frameworks.hub.Hub",
+    "steadyserve.models.frameworks.hub.HubSource",
+    "steadyserve.models.handlers.Contract",
+    "steadyserve.models.handlers.Handlers",
+    "steadyserve.models.hosting.Definition",
+    "steadyserve.models.hosting.Host",
+    "steadyserve.models.hosting.HostedModel",
+    "steadyserve.models.hosting.Needs",
+    "steadyserve.models.hosting.OnOneType",
     "steadyserve.models.images.Image",
+    "steadyserve.models.images.catalog.Build",
+    "steadyserve.models.images.catalog.Release",
+    "steadyserve.packing.Entry",
     "steadyserve.synthesis.Site",
+    "steadyserve.synthesis.StackState",
     "steadyserve.training.expressions.Expression",
+    "steadyserve.training.machine.Machine",
+    "steadyserve.training.scripts.Script",
+    "steadyserve.training.trained_model.PublishedContainer",
     "steadyserve.training.workspace.Staged",
     "steadyserve.training.workspace.Workspace",
+    "steadyserve_cli.operate.change.removals.Keeping",
+    "steadyserve_cli.operate.change.removals.Removals",
+    "steadyserve_control.spec.model_files.FileFacts",
+    "steadyserve_control.spec.model_servers.GpuUse",
 }
 # What `endpoint.variant(name)` returns. Its constructor and its callbacks are wiring too.
 VARIANT = "steadyserve.endpoints.serving.ServingUnit"
@@ -33,8 +56,8 @@ VARIANT_MEMBERS = ("auto_scale", "metric", "name", "scaling", "subject")
 KIND = "steadyserve.scaling.subject.Kind"
 
 
-def promised(home):
-    recorded = RELEASED["names"][home]
+def promised(release, home):
+    recorded = RELEASES[release]["names"][home]
     if home == VARIANT:
         members = recorded["members"].items()
         return {"members": {name: call for name, call in members if name in VARIANT_MEMBERS or "metric_" in name}}
@@ -43,18 +66,25 @@ def promised(home):
     return {} if home in WIRING else recorded
 
 
-@pytest.mark.parametrize("home", RELEASED["names"])
-def test_a_released_name_is_where_it_was_with_all_that_it_had(home):
-    breaks = list(breaks_of_name(home, promised(home)))
+@pytest.mark.parametrize(("release", "home"), [(name, home) for name in RELEASES for home in RELEASES[name]["names"]])
+def test_a_released_name_is_where_it_was_with_all_that_it_had(release, home):
+    breaks = list(breaks_of_name(home, promised(release, home)))
     assert not breaks, "\n".join(breaks)
 
 
-def test_the_command_takes_what_it_took():
-    assert list(breaks_of_commands(RELEASED["commands"], surface.describe_commands(main))) == []
+@pytest.mark.parametrize("release", RELEASES)
+def test_nothing_that_a_release_exported_counts_as_wiring(release):
+    assert [home for home, entry in RELEASES[release]["names"].items() if home in WIRING and "also_at" in entry] == []
 
 
-def test_the_app_takes_the_context_keys_that_it_took():
-    assert set(RELEASED["context_keys"]) <= set(surface.context_keys())
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_command_takes_what_it_took(release):
+    assert list(breaks_of_commands(RELEASES[release]["commands"], surface.describe_commands(main))) == []
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_app_takes_the_context_keys_that_it_took(release):
+    assert set(RELEASES[release]["context_keys"]) <= set(surface.context_keys())
 
 
 SHOP = """

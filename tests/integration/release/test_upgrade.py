@@ -1,7 +1,7 @@
-"""Deploys each app as the last release synthesized it, and then this version over it, and reads the stack's events.
+"""Deploys each app as a release synthesized it, then as each later one does, then as we do, and reads the events.
 
-The examples' files are the release's in both, as a user's app would be. An example that has changed since is deployed a
-third time, as it is now. Our moto takes what forces a replacement from CloudFormation's schemas.
+An example's file is its first release's throughout, as a user's app would be. One that has changed since is deployed
+once more, as it is now. Our moto takes what forces a replacement from CloudFormation's schemas.
 """
 
 import json
@@ -18,7 +18,7 @@ from tests.support.moto.server import ACCOUNT
 from tests.support.release import source, synthesize
 from tests.support.training.archives import MODEL, packed
 
-RELEASED = source.released()
+RELEASES = source.releases()
 # These hold traffic, data or subscribers.
 LASTING = {
     "AWS::ApplicationAutoScaling::ScalableTarget",
@@ -35,6 +35,7 @@ CONTEXTS = {
     "default": {},
     "default-hysteresis": {"policy": "hysteresis", "target": "6"},
     "default-forecast": {"policy": "forecast"},
+    "default-latency": {"policy": "latency", "latency_ms": "300", "latency_percent": "95"},
     "default-off": {"policy": "off"},
     "default-own-model": {
         "model_data": "s3://models/model.tar.gz",
@@ -51,26 +52,29 @@ CONTEXTS = {
     },
     "default-training": {"app": "training", "training_data": "s3://data/", "training_instance_type": "ml.m5.large"},
 }
-EXAMPLES = {name: f"{source.EXAMPLES}/{name}.py" for name in RELEASED["examples"]}
+EXAMPLES = {name: f"{source.EXAMPLES}/{name}.py" for release in RELEASES for name in release["examples"]}
 
 
 @pytest.fixture(scope="module")
 def assemblies(tmp_path_factory):
     """For each app, the folders to deploy one after another."""
     folder = tmp_path_factory.mktemp("upgrade").resolve()
-    old = source.unpack(RELEASED["commit"], folder / "release")
-    flags = {tree: json.loads((tree / "cdk.json").read_text())["context"] for tree in (old, ROOT)}
-    versions = {name: [(old, old / "app.py"), (ROOT, ROOT / "app.py")] for name in CONTEXTS}
+    released = {source.unpack(release["commit"], folder / release["commit"]): release for release in RELEASES}
+    flags = {tree: json.loads((tree / "cdk.json").read_text())["context"] for tree in (*released, ROOT)}
+    versions = {}
+    for name, context in CONTEXTS.items():
+        trees = [tree for tree, release in released.items() if set(context) <= set(release["context_keys"])]
+        versions[name] = [(tree, tree, "app.py") for tree in (*trees, ROOT)]
     for name, path in EXAMPLES.items():
-        versions[name] = [(old, old / path), (ROOT, old / path)]
-        if (ROOT / path).exists() and (ROOT / path).read_text() != (old / path).read_text():
-            versions[name].append((ROOT, ROOT / path))
-    jobs, folders = {old: {}, ROOT: {}}, {name: [] for name in versions}
+        trees = [tree for tree, release in released.items() if name in release["examples"]]
+        versions[name] = [(library, trees[0], path) for library in (*trees, ROOT)]
+        if (ROOT / path).exists() and (ROOT / path).read_text() != (trees[0] / path).read_text():
+            versions[name].append((ROOT, ROOT, path))
+    jobs, folders = {tree: {} for tree in flags}, {name: [] for name in versions}
     for name, steps in versions.items():
-        for step, (library, file) in enumerate(steps):
+        for step, (library, home, path) in enumerate(steps):
             folders[name].append(folder / f"{name}-{step}")
-            context = flags[old if file.is_relative_to(old) else ROOT] | CONTEXTS.get(name, {})
-            jobs[library][str(folders[name][-1])] = (str(file), context)
+            jobs[library][str(folders[name][-1])] = (str(home / path), flags[home] | CONTEXTS.get(name, {}))
     for tree, apps in jobs.items():
         env = source.importing_from(tree) | {"CDK_VALIDATION": "false"}  # Other tests validate the templates.
         command = [sys.executable, "-P", synthesize.__file__]
@@ -154,7 +158,7 @@ def test_the_upgrade_keeps_what_is_live(moto, assemblies, name):
 
 
 def test_every_released_context_key_is_tried():
-    assert set(RELEASED["context_keys"]) <= {key for context in CONTEXTS.values() for key in context}
+    assert set(RELEASES[-1]["context_keys"]) <= {key for context in CONTEXTS.values() for key in context}
 
 
 def edited(assembly, folder, edit):
@@ -242,7 +246,7 @@ def test_scaling_that_was_detached_comes_back(moto, assemblies):
     """The two deployments that a change of instance type takes."""
     scaling, found = moto.client("application-autoscaling"), []
     for name in ("default", "default-off", "default"):
-        deploy(moto, assemblies[name][1])
+        deploy(moto, assemblies[name][-1])
         targets = scaling.describe_scalable_targets(ServiceNamespace="sagemaker")["ScalableTargets"]
         policies = scaling.describe_scaling_policies(ServiceNamespace="sagemaker")["ScalingPolicies"]
         found.append((len(targets), len(policies)))
@@ -250,7 +254,7 @@ def test_scaling_that_was_detached_comes_back(moto, assemblies):
 
 
 def test_the_alarms_that_roll_an_update_back_exist(moto, assemblies):
-    events = deploy(moto, assemblies["canary"][1])
+    events = deploy(moto, assemblies["canary"][-1])
     (endpoint,) = [event for event in events if event["ResourceType"] == "AWS::SageMaker::Endpoint"]
     watched = json.loads(endpoint["ResourceProperties"])["DeploymentConfig"]["AutoRollbackConfiguration"]["Alarms"]
     names = sorted(alarm["AlarmName"] for alarm in watched)

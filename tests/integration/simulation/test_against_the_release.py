@@ -1,4 +1,4 @@
-"""The policies, against the last release's own code."""
+"""The policies, against the first release's own code."""
 
 import json
 import subprocess
@@ -8,12 +8,12 @@ import pytest
 
 from steadyserve_control.policy import Bounds, Forecast, Observation, Traffic
 from tests.integration.simulation import released_decisions
-from tests.support.release.source import importing_from, released, unpack
+from tests.support.release.source import importing_from, releases, unpack
 
 
 @pytest.fixture(scope="module")
 def from_the_release(tmp_path_factory):
-    tree = unpack(released()["commit"], tmp_path_factory.mktemp("release"))
+    tree = unpack(releases()[0]["commit"], tmp_path_factory.mktemp("release"))
 
     def run(what):
         command = [sys.executable, "-S", released_decisions.__file__, what]

@@ -1,4 +1,4 @@
-"""Records a commit as the last release: `python -m tests.support.release.record COMMIT`.
+"""Records a commit as a release: `python -m tests.support.release.record COMMIT`.
 
 The surface test then holds later code to that commit's names, and the upgrade test deploys over that commit's stacks.
 """
@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.release import surface
-from tests.support.release.source import EXAMPLES, RECORD, git, importing_from, unpack
+from tests.support.release.source import EXAMPLES, RECORD, git, importing_from, releases, unpack
 
 
 def record(revision):
@@ -19,7 +19,9 @@ def record(revision):
         tree = unpack(commit, Path(folder).resolve())
         printed = subprocess.check_output([sys.executable, "-P", surface.__file__], cwd=tree, env=importing_from(tree))
         examples = sorted(path.stem for path in (tree / EXAMPLES).glob("*.py") if "App()" in path.read_text())
-    RECORD.write_text(json.dumps({"commit": commit, "examples": examples, **json.loads(printed)}, indent=1) + "\n")
+    recorded = {release["commit"]: release for release in releases()}
+    recorded[commit] = {"commit": commit, "examples": examples, **json.loads(printed)}
+    RECORD.write_text(json.dumps(list(recorded.values()), indent=1) + "\n")
 
 
 if __name__ == "__main__":

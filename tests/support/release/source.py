@@ -1,4 +1,4 @@
-"""The last release: the record of its public surface, and its source from git."""
+"""The releases: the record of their public surfaces, and their source from git."""
 
 import io
 import json
@@ -13,7 +13,8 @@ EXAMPLES = "examples/sagemaker"
 _SOURCE_ROOTS = ("constructs", "k8s", "lambda", "cli", ".")
 
 
-def released():
+def releases():
+    """Oldest first."""
     return json.loads(RECORD.read_text())
 
 
@@ -21,7 +22,7 @@ def git(*arguments):
     result = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True)
     assert result.returncode == 0, (
         f"git {' '.join(arguments)} failed: {result.stderr.decode().strip()}\n"
-        "This needs the history back to the last release; in a shallow clone, run `git fetch --unshallow`."
+        "This needs the history back to the first release; in a shallow clone, run `git fetch --unshallow`."
     )
     return result.stdout
 
