@@ -1,6 +1,6 @@
 import pytest
 
-from steadyserve_control.spec.model_servers import gpu_use
+from steadyserve_control.spec.model_servers import gpu_use, server_in
 
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
 TENSORFLOW = "tensorflow-inference:2.20.0-gpu-py312"
@@ -41,3 +41,19 @@ def test_tensorflow(image, environment, gpus, expected):
 def test_each_server_on_eight_gpus(image, environment, count, fills_memory):
     use = gpu_use(f"{REGISTRY}/{image}", environment, 8)
     assert (use.count, use.fills_memory) == (count, fills_memory)
+
+
+@pytest.mark.parametrize(
+    ("image", "name", "sheds_with"),
+    [
+        ("tei", "tei", 429),
+        ("683313688378.dkr.ecr.us-east-1.amazonaws.com/tei-cpu:2.0.1-tei1.8.2-cpu-py310-ubuntu22.04", "tei", 429),
+        ("ghcr.io/huggingface/text-embeddings-inference@sha256:0a1b", "tei", 429),
+        ("mirror:5000/hub/tensorflow/serving:2.20.0@sha256:0a1b", "tensorflow", 503),
+        ("registry/protei:1", None, None),
+        ("registry/tei/ours:tei", None, None),
+    ],
+)
+def test_an_image_tells_its_server(image, name, sheds_with):
+    server = server_in(image)
+    assert (server and server.name, server and server.sheds_with) == (name, sheds_with)

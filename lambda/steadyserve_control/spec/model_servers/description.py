@@ -1,0 +1,91 @@
+"""The shape of one row of the table. It holds plain values only, and what a server lacks is ``None``."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    """A counter or a gauge by the name on the server's own page, and the PromQL matchers for its series that count."""
+
+    name: str
+    matchers: str = ""
+
+
+class Histogram(NamedTuple):
+    """A histogram of times.
+
+    Attributes:
+        name: Without ``_bucket``, ``_sum`` or ``_count``.
+        edges: The buckets' upper limits in its own unit, rising, without infinity. None are given for a server
+            that has only the sum and the count.
+        matchers: The PromQL matchers for its series that count.
+        per_second: How many of its units make a second.
+        digits: The significant digits of its sum, if the server rounds that. Its edges must then grow by one factor.
+    """
+
+    name: str
+    edges: tuple[float, ...]
+    matchers: str = ""
+    per_second: int = 1
+    digits: int | None = None
+
+    def part(self, suffix: str) -> Metric:
+        return Metric(f"{self.name}_{suffix}", self.matchers)
+
+
+class ModelServer(NamedTuple):
+    """One model server.
+
+    Attributes:
+        name: What users and stored settings call it.
+        label: What messages call it.
+        images: A regular expression for the repositories of its images, its maker's and AWS's, without a registry.
+        port: Where it answers HTTP by default.
+        ready_path: The page that answers 200 once it can serve. ``{model}`` stands for the model's name.
+        heartbeat: A metric that it has from the moment that it is ready, which tells an idle pod from a lost one.
+        metric_prefix: How the names of all its metrics start.
+        labels: Those of its own labels that tell the series of the metrics below apart.
+        live_path: The page that shows that it is alive. Without one, an open port does.
+        public_path: What a route from outside may lead to. Its other pages are for operators.
+        grpc: Its gRPC port, and the service there that a route may lead to.
+        metrics_port: Where its metrics are, if not at ``port``.
+        sheds_with: The HTTP status with which it turns a request away for lack of room.
+        timeout_s: When it gives up on a request by default.
+        latency: From start to end, of the requests that it answered.
+        first_chunk: Until the first token of an answer.
+        between_tokens: From one token to the next.
+        answers: A counter of the requests that it answered, if the count of ``latency`` is not that.
+        failures: Counters of the requests that it turned away or failed. Callers' own errors are left out.
+        timed_failures: The part of ``failures`` that ``latency`` and ``answers`` count too.
+        running: A gauge of the requests that it works on.
+        waiting: A gauge of those that have not started.
+        kv_cache: A gauge of the share of its KV cache that is in use, from 0 to 1.
+        input_tokens: A counter of the prompts' tokens.
+        output_tokens: A counter of the tokens that it wrote.
+    """
+
+    name: str
+    label: str
+    images: str
+    port: int
+    ready_path: str
+    heartbeat: str
+    metric_prefix: str
+    labels: tuple[str, ...] = ()
+    live_path: str | None = None
+    public_path: str = "/v1"
+    grpc: tuple[int, str] | None = None
+    metrics_path: str = "/metrics"
+    metrics_port: int | None = None
+    sheds_with: int | None = None
+    timeout_s: int | None = None
+    latency: Histogram | None = None
+    first_chunk: Histogram | None = None
+    between_tokens: Histogram | None = None
+    answers: Metric | None = None
+    failures: tuple[Metric, ...] = ()
+    timed_failures: Metric | None = None
+    running: Metric | None = None
+    waiting: Metric | None = None
+    kv_cache: Metric | None = None
+    input_tokens: Metric | None = None
+    output_tokens: Metric | None = None
