@@ -143,8 +143,10 @@ def simulate(policy: Policy, trace: Trace, fleet: Fleet, state: State = None, qu
             load = load_of(count, replicas, served[seen], fleet.capacity) if queues else count
             turned_away = 0 if replicas else count
             if uses_traffic:
-                late, _, latency_s = served[seen]
-                traffic = Traffic(count, replicas, latency_s if count else None, late * count if has_goal else None)
+                late, refused, latency_s = served[seen]
+                # A refusal is always late, though the two shares are estimated apart.
+                missed = (late * count, min(refused, late) * count) if has_goal else (None, None)
+                traffic = Traffic(count, replicas, latency_s if count else None, *missed)
         now = trace.start + 60 * minute
         observation = Observation(now, load, ready, desired, turned_away, ready == desired, traffic)
         decision = policy.decide(observation, bounds, state)

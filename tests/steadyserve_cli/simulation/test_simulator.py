@@ -5,6 +5,7 @@ import pytest
 
 from steadyserve_cli.simulation.contenders import PEERS, Contest, built_in_policies
 from steadyserve_cli.simulation.peers import Hpa, RayServe, TargetTracking
+from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.simulation.simulator import Fleet, Score, default_capacity, score, simulate
 from steadyserve_cli.traces.synthetic import synthetic_trace
 from steadyserve_cli.traces.trace import Trace
@@ -125,3 +126,15 @@ def test_forecast_costs_far_less_than_any_peer_on_scheduled_traffic():
     rivals = [contest.fixed_fleet(), *(contest.search(name, make) for name, make in PEERS.items())]
     assert ours.within_budget
     assert ours.best.score.replica_minutes < 0.8 * min(rival.best.score.replica_minutes for rival in rivals)
+
+
+def test_a_policy_is_told_what_was_refused():
+    policy = Scripted({})
+    policy.uses_traffic, policy.latency_goal_s = True, 0.3
+    # One replica serves 600 a minute, so two thirds of 1,800 are turned away.
+    fleet = Fleet.of(Server(1, 0.1, max_wait_s=0.5), 0.3, bounds=Bounds(1, 1))
+    simulate(policy, trace_of([60] * 3 + [1800] * 9), fleet)
+    calm, swamped = policy.seen[3].traffic, policy.seen[-1].traffic
+    assert calm.refused == 0
+    assert swamped.refused == pytest.approx(1200, rel=0.02)
+    assert swamped.refused <= swamped.late
