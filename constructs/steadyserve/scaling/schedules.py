@@ -5,6 +5,9 @@ import zoneinfo
 from datetime import UTC, datetime
 from difflib import get_close_matches
 
+from aws_cdk import TimeZone
+from aws_cdk.aws_applicationautoscaling import CfnScalableTarget, Schedule
+
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.minimums import zone_of
 
@@ -22,12 +25,38 @@ _CRON_FIELDS: tuple[tuple[str, int, int, list[str]], ...] = (
 _EXAMPLES = "'cron(0 8 ? * MON-FRI *)', 'at(2030-01-31T08:00:00)' or 'rate(6 hours)'"
 
 
-def check_action_name(name: str) -> None:
-    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f:/|]{1,256}", name) or name != name.strip():
-        raise ValueError(f"a schedule's id is {name!r}; use up to 256 characters, without :, / or | or outer spaces")
+def scheduled_action(
+    id: str,
+    schedule: Schedule | str,
+    min_capacity: float | None,
+    max_capacity: float | None,
+    time_zone: TimeZone | str | None,
+    start: datetime | None,
+    end: datetime | None,
+) -> CfnScalableTarget.ScheduledActionProperty:
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f:/|]{1,256}", id) or id != id.strip():
+        raise ValueError(f"a schedule's id is {id!r}; use up to 256 characters, without :, / or | or outer spaces")
+    expression = schedule if isinstance(schedule, str) else schedule.expression_string
+    _check_expression(expression)
+    # A time with no zone would depend on the machine that synthesizes.
+    for argument, time in (("start_time", start), ("end_time", end)):
+        if time is not None and time.tzinfo is None:
+            raise ValueError(f"{argument} is {time.isoformat()}, with no zone; give it a tzinfo")
+    if start and end and start >= end:
+        raise ValueError(f"start_time ({start.isoformat()}) is not before end_time ({end.isoformat()}); swap them")
+    return CfnScalableTarget.ScheduledActionProperty(
+        scheduled_action_name=id,
+        schedule=expression,
+        timezone=None if time_zone is None else zone_name(time_zone),
+        scalable_target_action=CfnScalableTarget.ScalableTargetActionProperty(
+            min_capacity=min_capacity, max_capacity=max_capacity
+        ),
+        start_time=start and start.astimezone(UTC),
+        end_time=end and end.astimezone(UTC),
+    )
 
 
-def check_expression(expression: str) -> None:
+def _check_expression(expression: str) -> None:
     if is_token(expression) or re.fullmatch(r"rate\([1-9]\d* (minute|hour|day)s?\)", expression):
         return
     if match := re.fullmatch(r"cron\((.*)\)", expression):
@@ -43,27 +72,18 @@ def check_expression(expression: str) -> None:
         raise ValueError(f"schedule is {expression!r}, and {problem}; write it like {_EXAMPLES}")
 
 
-def check_time_zone(name: str) -> None:
-    if is_token(name):
-        return
+def zone_name(time_zone: TimeZone | str) -> str:
+    name = time_zone.timezone_name if isinstance(time_zone, TimeZone) else time_zone
     try:
-        zone_of(name)
+        if not is_token(name):
+            zone_of(name)
     except ValueError as error:
         known = zoneinfo.available_timezones()
         if close := get_close_matches(str(name), known, n=1):
             raise ValueError(f"time_zone is {name!r}; give an IANA name, such as {close[0]!r}") from error
         if known:  # Some systems have no zone database.
             raise
-
-
-def utc_window(start: datetime | None, end: datetime | None) -> tuple[datetime | None, datetime | None]:
-    """A schedule's start and end in UTC. A time with no zone would depend on the machine that synthesizes."""
-    for argument, time in (("start_time", start), ("end_time", end)):
-        if time is not None and time.tzinfo is None:
-            raise ValueError(f"{argument} is {time.isoformat()}, with no zone; give it a tzinfo")
-    if start and end and start >= end:
-        raise ValueError(f"start_time ({start.isoformat()}) is not before end_time ({end.isoformat()}); swap them")
-    return start and start.astimezone(UTC), end and end.astimezone(UTC)
+    return name
 
 
 def _cron_problem(fields: list[str]) -> str | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from aws_cdk import Duration, Token
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -22,7 +23,7 @@ _STATISTICS = ("Average", "Minimum", "Maximum", "SampleCount", "Sum")
 
 
 class TrackingOptions(TypedDict, total=False):
-    """The keywords that every target tracking policy takes. `Scaling` describes them."""
+    """The keywords that every target tracking policy takes, for a program that passes them on."""
 
     scale_out_cooldown: Duration | None
     scale_in_cooldown: Duration | None
@@ -59,7 +60,7 @@ class _Stat:
 
 
 def configuration(
-    metric: str | Custom, target: float, options: TrackingOptions
+    metric: str | Custom, target: float, options: Mapping[str, Any]
 ) -> CfnScalingPolicy.TargetTrackingScalingPolicyConfigurationProperty:
     """A policy's settings. A `metric` that is text is one of AWS's predefined types."""
     scale_out, scale_in = options.get("scale_out_cooldown"), options.get("scale_in_cooldown")
