@@ -4,10 +4,6 @@ from steadyserve_control.policy import Bounds, Decision, Forecast, Hysteresis, L
 from steadyserve_control.policy.seconds import Seconds
 from steadyserve_control.spec.checks import Timespan
 from steadyserve_control.spec.minimums import ScheduledMinimum
-from steadyserve_k8s.batching import Batching
-from steadyserve_k8s.chart import TfServing
-from steadyserve_k8s.flags import FlagValue
-from steadyserve_k8s.model import Model
 from steadyserve_k8s.scaling import (
     Controller,
     Keda,
@@ -17,7 +13,11 @@ from steadyserve_k8s.scaling import (
     prometheus_adapter_rules,
     prometheus_alert_rules,
 )
-from steadyserve_k8s.versions import Versions
+from steadyserve_k8s.tensorflow.batching import Batching
+from steadyserve_k8s.tensorflow.chart import TfServing
+from steadyserve_k8s.tensorflow.flags import FlagValue
+from steadyserve_k8s.tensorflow.model import Model
+from steadyserve_k8s.tensorflow.versions import Versions
 
 __all__ = [
     "Batching",

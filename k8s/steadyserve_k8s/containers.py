@@ -1,35 +1,22 @@
 """What all containers of a pod have in common."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from importlib.resources import files
 
+from steadyserve_control.spec.model_servers import ModelServer
 from steadyserve_k8s import checks
 from steadyserve_k8s.objects import Json
 
 CONFIG_FOLDER = "/etc/steadyserve"
-
-CPU_IMAGE = "tensorflow/serving:2.20.0"
-GPU_IMAGE = "tensorflow/serving:2.19.1-gpu"
-S3_IMAGE = "public.ecr.aws/aws-cli/aws-cli:2.36.40"
-# Not Google's own CLI image: its tags are deleted after a year, and no new pod would start.
-GCS_IMAGE = "rclone/rclone:1.72.1"
 PYTHON_IMAGE = "python:3.13.7-slim"
 
 SMALL_RESOURCES = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}}
 """The CPU request keeps the pod measurable by any autoscaler. The limits leave room for a fast download."""
 
-
-@dataclass(frozen=True)
-class Images:
-    server: str
-    s3: str
-    gcs: str
-
-
-def script(name: str) -> str:
-    return files(__package__).joinpath("scripts", name).read_text(encoding="utf-8")
+_STARTUP_PERIOD_S = 2
+# Probes queue behind predictions, and a busy pod that is taken out of service makes the others busier.
+_PROBE_TIMEOUT_S = 5
 
 
 def literal(value: str) -> str:
@@ -83,4 +70,23 @@ def container(
         },
         # Puts the reason for a failure in `kubectl describe pod`.
         "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def ports_and_probes(server: ModelServer, *, is_ready: Json, load_timeout_s: int, drain_s: int) -> Json:
+    """What a model server's container has besides. ``is_ready`` is a probe's action."""
+    can_answer = {**is_ready, "timeoutSeconds": _PROBE_TIMEOUT_S}
+    is_alive: Json = {"tcpSocket": {"port": next(iter(server.ports))}}
+    if server.live_path:
+        is_alive = {"httpGet": {"path": server.live_path, "port": "http"}}
+    return {
+        "ports": [{"name": name, "containerPort": port} for name, port in server.ports.items()],
+        "startupProbe": {
+            **can_answer,
+            "periodSeconds": _STARTUP_PERIOD_S,
+            "failureThreshold": math.ceil(load_timeout_s / _STARTUP_PERIOD_S),
+        },
+        "readinessProbe": {**can_answer, "periodSeconds": 5, "failureThreshold": 3},
+        "livenessProbe": {**is_alive, "timeoutSeconds": _PROBE_TIMEOUT_S, "periodSeconds": 10, "failureThreshold": 6},
+        **({"lifecycle": {"preStop": {"sleep": {"seconds": drain_s}}}} if drain_s else {}),
     }

@@ -1,17 +1,15 @@
-"""Kubernetes names, and the numbers that every part of a chart agrees on."""
+"""The names of a chart's objects."""
 
 import hashlib
 import re
+
+from constructs import Construct
 
 from steadyserve_control.spec.pod_queries import MAX_WHOLE_NAME
 from steadyserve_k8s import checks
 
 CHART_LABEL = "steadyserve/chart"
 """What monitors select by. Argo CD's label tracking overwrites ``app.kubernetes.io/instance`` on each object."""
-
-GRPC_PORT = 8500
-REST_PORT = 8501
-METRICS_PATH = "/monitoring/prometheus/metrics"
 
 _VALID = rf"[a-z]([-a-z0-9]{{0,{MAX_WHOLE_NAME - 2}}}[a-z0-9])?"
 
@@ -29,6 +27,12 @@ def kubernetes_name(given: str) -> str:
         stem = f"model-{stem}"
     suffix = f"-{digest(given)}"
     return stem[: MAX_WHOLE_NAME - len(suffix)].rstrip("-") + suffix
+
+
+def chart_name(scope: Construct, id: str, name: str | None) -> str:
+    """Return the name that was given, or else the one that follows from the chart's path."""
+    path = f"{scope.node.path}/{checks.text('id', id)}".removeprefix("/")
+    return kubernetes_name(path) if name is None else checked_name(name)
 
 
 def checked_name(name: str) -> str:

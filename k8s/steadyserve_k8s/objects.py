@@ -1,11 +1,14 @@
 """Plain dictionaries as cdk8s objects. Typed bindings would be one more large library to load at each synth."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from cdk8s import ApiObject, ApiObjectMetadata, Chart, JsonPatch
 
 Json = dict[str, Any]
+
+MAX_BYTES = 180_000
+"""What a ConfigMap may hold. `kubectl apply` keeps a copy in an annotation of 256 KiB, and base64 adds a third."""
 
 _API_VERSIONS = {
     "ConfigMap": "v1",
@@ -28,20 +31,40 @@ _API_VERSIONS = {
 }
 
 
+class _LateObject(ApiObject):
+    """Works its fields out at synthesis, and then applies the user's patches to them."""
+
+    def __init__(self, chart: Chart, id: str, fields: Callable[[], Json], **properties: Any) -> None:
+        self._fields = fields
+        self._patches: list[JsonPatch] = []
+        super().__init__(chart, id, **properties)
+
+    def add_json_patch(self, *ops: JsonPatch) -> None:
+        self._patches += ops
+
+    def to_json(self) -> Any:
+        return JsonPatch.apply({**super().to_json(), **self._fields()}, *self._patches)
+
+
 def add_object(
     chart: Chart,
     kind: str,
     name: str,
-    fields: Json,
+    fields: Json | Callable[[], Json],
     *,
     id: str | None = None,
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
 ) -> ApiObject:
-    """Add an object with these top-level ``fields``. Its construct id is its kind, unless ``id`` is given."""
+    """Add an object with these top-level ``fields``, or with those that a function returns at synthesis.
+
+    Its construct id is its kind, unless ``id`` is given.
+    """
     if chart.node.try_find_child(id or kind) is not None:
         raise ValueError(f"{chart.node.path} already has its {kind}; change that one with add_json_patch()")
     metadata = ApiObjectMetadata(name=name, labels=labels, annotations=annotations)
+    if callable(fields):
+        return _LateObject(chart, id or kind, fields, api_version=_API_VERSIONS[kind], kind=kind, metadata=metadata)
     created = ApiObject(chart, id or kind, api_version=_API_VERSIONS[kind], kind=kind, metadata=metadata)
     # From Python, a patch is the only way to give an untyped object a body.
     created.add_json_patch(*(JsonPatch.add(f"/{field}", value) for field, value in fields.items()))

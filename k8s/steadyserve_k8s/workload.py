@@ -1,7 +1,7 @@
 """The Deployment around the containers: identity, placement and rollout."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from steadyserve_k8s import checks
 from steadyserve_k8s.objects import Json, without_unset
@@ -23,14 +23,15 @@ def checked_tolerations(tolerations: Sequence[Mapping[str, Any]]) -> list[Json]:
     return [dict(toleration) for toleration in tolerations]
 
 
-def placement(
-    selector: Mapping[str, str],
-    *,
-    gpus: int,
-    node_selector: Mapping[str, str] | None,
-    tolerations: Sequence[Mapping[str, Any]],
-    affinity: Mapping[str, Any] | None,
-) -> Json:
+class Placement(NamedTuple):
+    """What a user says of where pods may run."""
+
+    node_selector: Mapping[str, str] | None
+    tolerations: Sequence[Mapping[str, Any]]
+    affinity: Mapping[str, Any] | None
+
+
+def placement(selector: Mapping[str, str], given: Placement, *, gpus: int) -> Json:
     gpu_tolerations = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}] if gpus else []
     spread = [
         {
@@ -46,9 +47,9 @@ def placement(
     ]
     return without_unset(
         {
-            "nodeSelector": {"kubernetes.io/arch": "amd64", **checks.labels("node_selector", node_selector)},
-            "tolerations": [*gpu_tolerations, *checked_tolerations(tolerations)],
-            "affinity": dict(affinity or {}),
+            "nodeSelector": {"kubernetes.io/arch": "amd64", **checks.labels("node_selector", given.node_selector)},
+            "tolerations": [*gpu_tolerations, *checked_tolerations(given.tolerations)],
+            "affinity": dict(given.affinity or {}),
             "topologySpreadConstraints": spread,
         }
     )
@@ -90,9 +91,8 @@ def pod_spec(
     )
 
 
-def deployment_spec(selector: Mapping[str, str], template: Json, *, replicas: int, startup_s: int) -> Json:
+def deployment_spec(selector: Mapping[str, str], template: Json, *, startup_s: int) -> Json:
     return {
-        "replicas": replicas,
         "selector": {"matchLabels": dict(selector)},
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
         "progressDeadlineSeconds": _SCHEDULE_AND_PULL_S + startup_s,

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from cdk8s import Chart, JsonPatch
+from cdk8s import Chart
 
-from steadyserve_control.spec.pod_queries import SERVER_CONTAINER, pods_of
+from steadyserve_control.spec.pod_queries import SERVER_CONTAINER, PodQueries, label_prefix, pods_of
 from steadyserve_k8s import checks
 from steadyserve_k8s.objects import Json, add_object
-from steadyserve_k8s.scaling.load import CpuLoad, Load, PodLoad, QueryLoad, QueueLoad
+from steadyserve_k8s.scaling.load import Load, PodLoad, QueryLoad, QueueLoad
 from steadyserve_k8s.scaling.name_check import add_name_check
-from steadyserve_k8s.scaling.servers import Servers
+from steadyserve_k8s.scaling.servers import Servers, server_of
 
 _WAKE_POLL_S = 15
 
@@ -49,34 +49,32 @@ class KedaEngine:
         self._keda = keda
         self._unchecked = servers if keda.check_names else None
         self._sleeps = min_replicas == 0
-        spec = {
+        self._server = server_of(servers)
+        self._spec: Json = {
             "scaleTargetRef": {"name": name},
             "minReplicaCount": min_replicas,
             "maxReplicaCount": max_replicas,
             **({"pollingInterval": _WAKE_POLL_S} if self._sleeps else {}),
             "triggers": [],
         }
-        self.api_object = add_object(chart, "ScaledObject", name, {"spec": spec})
+        self.api_object = add_object(chart, "ScaledObject", name, lambda: {"spec": self._spec})
 
     def add_signal(self, load: Load, target: float) -> None:
-        self.api_object.add_json_patch(JsonPatch.add("/spec/triggers/-", self._trigger(load, target)))
-        if isinstance(load, PodLoad) and self._unchecked and self._namespace:
+        self._spec["triggers"].append(self._trigger(load, target))
+        if isinstance(load, PodLoad) and load != Load.cpu() and self._unchecked and self._namespace:
             add_name_check(self._unchecked, self._namespace, self._name)
             self._unchecked = None
 
     def set_behavior(self, behavior: Json) -> None:
-        advanced = {"horizontalPodAutoscalerConfig": {"behavior": behavior}}
-        self.api_object.add_json_patch(JsonPatch.add("/spec/advanced", advanced))
+        self._spec["advanced"] = {"horizontalPodAutoscalerConfig": {"behavior": behavior}}
         if self._sleeps:
             # KEDA takes the step to zero itself, and at once for a new object unless it has an initial cooldown.
             delay_s = behavior["scaleDown"]["stabilizationWindowSeconds"]
-            self.api_object.add_json_patch(
-                JsonPatch.add("/spec/cooldownPeriod", delay_s), JsonPatch.add("/spec/initialCooldownPeriod", delay_s)
-            )
+            self._spec |= {"cooldownPeriod": delay_s, "initialCooldownPeriod": delay_s}
 
     def _trigger(self, load: Load, target: float) -> Json:
         match load:
-            case CpuLoad():
+            case PodLoad("cpu"):
                 metadata = {"value": _decimal(target), "containerName": SERVER_CONTAINER}
                 return {"type": "cpu", "metricType": "Utilization", "metadata": metadata}
             case QueueLoad(url, region, authentication):
@@ -92,10 +90,10 @@ class KedaEngine:
 
     def _total_of(self, load: PodLoad) -> str:
         if self._namespace is None:
-            raise ValueError(f"namespace (None) is needed for KEDA to find {load}; pass namespace to TfServing")
-        prefix = load.metric.label_prefix(self._keda.dcgm_honor_labels)
+            raise ValueError(f"namespace (None) is needed for KEDA to find {load}; pass namespace to the chart")
+        prefix = label_prefix(load.signal, self._keda.dcgm_honor_labels)
         matchers = pods_of(self._namespace, self._name, prefix)
-        return f"sum({load.metric.query(matchers, f'{prefix}pod')})"
+        return f"sum({PodQueries(self._server, matchers).load(load.signal, prefix)})"
 
     def _prometheus_trigger(self, load: Load, query: str, target: float) -> Json:
         if self._keda.prometheus_url is None:

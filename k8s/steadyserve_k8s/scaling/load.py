@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
 from steadyserve_k8s import checks
-from steadyserve_k8s.scaling.pod_metrics import GPU_PERCENT, REQUESTS_IN_FLIGHT, REQUESTS_PER_MINUTE, PodMetric
 
 
 class Load:
@@ -13,22 +13,22 @@ class Load:
     @staticmethod
     def in_flight() -> "Load":
         """Requests that a pod is working on at once. Needs Prometheus, and for an HPA prometheus-adapter."""
-        return PodLoad(REQUESTS_IN_FLIGHT)
+        return PodLoad("in_flight")
 
     @staticmethod
     def invocations() -> "Load":
         """Predictions that a pod answers in a minute. Needs Prometheus, and for an HPA prometheus-adapter."""
-        return PodLoad(REQUESTS_PER_MINUTE)
+        return PodLoad("invocations")
 
     @staticmethod
     def cpu() -> "Load":
         """Percent of the server's CPU limit. Needs metrics-server, or for the controller cAdvisor's metrics."""
-        return CpuLoad()
+        return PodLoad("cpu")
 
     @staticmethod
     def gpu() -> "Load":
         """Percent of the time that a pod's busiest GPU works. Needs Prometheus and NVIDIA's DCGM exporter."""
-        return PodLoad(GPU_PERCENT)
+        return PodLoad("gpu")
 
     @staticmethod
     def sqs_queue(url: str, *, region: str | None = None, authentication: str | None = None) -> "Load":
@@ -82,21 +82,19 @@ class Load:
     @property
     def can_wake(self) -> bool:
         """Whether this signal exists while there are no pods."""
+        return self._outlives(TENSORFLOW)
+
+    def _outlives(self, server: ModelServer) -> bool:
         return False
 
 
 @dataclass(frozen=True)
-class CpuLoad(Load):
-    def __str__(self) -> str:
-        return "CPU"
-
-
-@dataclass(frozen=True)
 class PodLoad(Load):
-    metric: PodMetric
+    signal: str
+    """Its name in ``spec.signals``."""
 
     def __str__(self) -> str:
-        return self.metric.name
+        return "CPU" if self.signal == "cpu" else f"Load.{self.signal}()"
 
 
 @dataclass(frozen=True)
@@ -105,8 +103,7 @@ class QueueLoad(Load):
     region: str
     authentication: str | None
 
-    @property
-    def can_wake(self) -> bool:
+    def _outlives(self, server: ModelServer) -> bool:
         return True
 
     def __str__(self) -> str:
@@ -117,9 +114,8 @@ class QueueLoad(Load):
 class QueryLoad(Load):
     query: str
 
-    @property
-    def can_wake(self) -> bool:
-        return not re.search(":tensorflow:serving:|DCGM_FI_", self.query)
+    def _outlives(self, server: ModelServer) -> bool:
+        return not re.search(rf"(?<!\w){re.escape(server.metric_prefix)}|DCGM_FI_", self.query)
 
     def __str__(self) -> str:
         return f"the query {self.query!r}"

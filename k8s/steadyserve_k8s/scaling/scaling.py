@@ -1,6 +1,5 @@
-"""What ``TfServing.auto_scale`` returns."""
+"""What a chart's ``auto_scale`` returns."""
 
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -22,7 +21,7 @@ from steadyserve_k8s.scaling.controller.settings import default_load, settings_o
 from steadyserve_k8s.scaling.hpa import HpaEngine
 from steadyserve_k8s.scaling.keda import Keda, KedaEngine
 from steadyserve_k8s.scaling.load import Load, QueueLoad
-from steadyserve_k8s.scaling.servers import Servers
+from steadyserve_k8s.scaling.servers import Servers, server_of
 
 _SMALLEST_TARGET = 0.001
 _PERCENTS = (Load.cpu(), Load.gpu())
@@ -30,7 +29,7 @@ _PERCENTS = (Load.cpu(), Load.gpu())
 
 @jsii.implements(IValidation)
 class Scaling:
-    """A Deployment's autoscaler, which ``TfServing.auto_scale`` makes.
+    """A Deployment's autoscaler, which a chart's ``auto_scale`` makes.
 
     An HPA or KEDA takes one or more signals, and the one that asks for the most pods wins. The controller takes
     one policy.
@@ -51,6 +50,7 @@ class Scaling:
         self._min_replicas = checks.whole_number("min_replicas", min_replicas, minimum=0)
         self._max_replicas = checks.whole_number("max_replicas", max_replicas, minimum=1)
         check_order("min_replicas", min_replicas, "max_replicas", max_replicas)
+        self._server = server_of(servers)
         self._engine: HpaEngine | KedaEngine | ControllerEngine
         if controller is not None:
             if not isinstance(controller, Controller) or servers is None:
@@ -63,7 +63,7 @@ class Scaling:
                 chart, name, keda, min_replicas=min_replicas, max_replicas=max_replicas, servers=servers
             )
         else:
-            self._engine = HpaEngine(chart, name, min_replicas=min_replicas, max_replicas=max_replicas)
+            self._engine = HpaEngine(chart, name, self._server, min_replicas=min_replicas, max_replicas=max_replicas)
         self._has_gpus, self._servers = has_gpus, servers
         self._loads: list[Load] = []
         self._percents: dict[Load, float] = {}
@@ -142,7 +142,7 @@ class Scaling:
         if isinstance(self._engine, ControllerEngine):
             self._check_load(load, getattr(policy, "target", None))
             bounds = {"min_replicas": self._min_replicas, "max_replicas": self._max_replicas}
-            self._engine.run(settings_of(policy, load, self._engine.options, minimums=minimums, **bounds))
+            self._engine.run(settings_of(policy, load, self._engine.options, self._server, minimums=minimums, **bounds))
             self._loads.append(load)
         elif minimums:
             raise ValueError("minimums need the controller; pass controller=Controller(...) to auto_scale()")
@@ -157,7 +157,7 @@ class Scaling:
             return ["the controller has no policy; call scale_with(...) on what auto_scale() returns"]
         if not self._loads:
             return ["auto_scale() has no signal; call scale_on_cpu(percent=70) or scale_with(...) on what it returns"]
-        if self._min_replicas == 0 and not any(load.can_wake for load in self._loads):
+        if self._min_replicas == 0 and not any(load._outlives(self._server) for load in self._loads):
             return [
                 "min_replicas (0) would never wake, because every signal comes from the pods themselves; "
                 "raise it to 1, or scale on Load.sqs_queue(...) or on a gateway's Load.prometheus(...)"
@@ -202,9 +202,9 @@ class Scaling:
         if load in self._loads:
             raise ValueError(f"load ({load}) already has a target; give each signal once")
         if load == Load.gpu() and not self._has_gpus:
-            raise ValueError("gpus (0) leaves no GPU to scale on; pass gpus=1 to TfServing, or scale on CPU")
-        threads = self._servers.request_threads if self._servers else math.inf
-        if load == Load.in_flight() and is_finite(target) and target >= FULL_SHARE_OF_THREADS * threads:
+            raise ValueError("gpus (0) leaves no GPU to scale on; pass gpus=1 to the chart, or scale on CPU")
+        threads = self._servers.request_threads if self._servers else 0
+        if load == Load.in_flight() and is_finite(target) and 0 < FULL_SHARE_OF_THREADS * threads <= target:
             warnings.warn(
                 f"target is {target:g} requests in flight, but a server counts at most its {threads} request threads, "
                 "so a pod is overloaded before that is reached; lower it, or raise the threads with server_flags",

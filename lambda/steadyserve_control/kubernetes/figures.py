@@ -6,8 +6,9 @@ from typing import NamedTuple
 from steadyserve_control.kubernetes.goal_bucket import GoalBucket
 from steadyserve_control.loop.ports import LoadQuery, Reading
 from steadyserve_control.policy import Traffic
+from steadyserve_control.spec.model_servers import SERVERS
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS, LATE_QUERY, LATENCY_QUERY, LOAD_QUERY, PodSetup
-from steadyserve_control.spec.pod_queries import PodQueries, gpu_label_prefix, pods_of
+from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, pods_of
 
 Values = Mapping[str, float | None]
 
@@ -95,7 +96,11 @@ class Figures(NamedTuple):
 
     def _goal_bucket(self) -> GoalBucket | None:
         needs = self.query.traffic
-        return None if needs is None or needs.goal_s is None else GoalBucket.of(needs.goal_s / self.setup.clock_speed)
+        return (
+            None
+            if needs is None or needs.goal_s is None
+            else GoalBucket.of(needs.goal_s / self.setup.clock_speed, SERVERS[self.setup.server].latency.edges)
+        )
 
     def _server_queries(self) -> dict[str, str]:
         pods, minute_s = self._pods(), 60 / self.setup.clock_speed
@@ -122,10 +127,10 @@ class Figures(NamedTuple):
         # The kubelet and the GPU exporter are seldom scraped as often as the servers.
         slower = self._replace(window_s=WINDOWS_S[-1])
         if self._signal == "cpu":
-            percent = f"{slower._pods().cpu_cores()} * {100 / self.setup.cores:g}"
+            percent = f"{slower._pods().load('cpu')} * {100 / self.setup.cores:g}"
         elif self._signal == "gpu":
-            prefix = gpu_label_prefix(self.setup.dcgm_honor_labels)
-            percent = slower._pods(prefix).gpu_percent(f"{prefix}pod")
+            prefix = label_prefix("gpu", self.setup.dcgm_honor_labels)
+            percent = slower._pods(prefix).load("gpu", prefix)
         else:
             return {}
         return {LOAD_QUERY: f"sum({percent})", "measured": f"count({percent})"}
@@ -134,9 +139,11 @@ class Figures(NamedTuple):
     def _signal(self) -> str:
         return self.query.settings.load.source
 
-    def _pods(self, label_prefix: str = "") -> PodQueries:
+    def _pods(self, prefix: str = "") -> PodQueries:
         namespace, _, name = self.query.key
-        return PodQueries(pods_of(namespace, name, label_prefix), self.window_s / self.setup.clock_speed)
+        return PodQueries(
+            SERVERS[self.setup.server], pods_of(namespace, name, prefix), self.window_s / self.setup.clock_speed
+        )
 
 
 def _filling_in(reporting: float | None, expected: int) -> tuple[float | None, str]:

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from typing import NamedTuple, Self
 
 from steadyserve_control.spec.metrics import MICROSECONDS_PER_SECOND
-from steadyserve_control.spec.tf_serving import BUCKET_LIMITS_MICROS
 
 # What to take for a count of 0, which would make the tail fall off infinitely fast.
 _NEXT_TO_NONE = 0.1
@@ -19,8 +18,7 @@ class GoalBucket(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, goal_s: float) -> Self:
-        limits = BUCKET_LIMITS_MICROS
+    def of(cls, goal_s: float, limits: tuple[float, ...]) -> Self:
         goal = min(max(goal_s * MICROSECONDS_PER_SECOND, limits[0]), limits[-1])
         above = min(bisect_right(limits, goal), len(limits) - 1)
         return cls(limits[above - 1], goal, limits[above])

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+from steadyserve_control.spec.model_servers import TENSORFLOW
+
 DEPLOYMENT = "deployment"
 """The kind in the settings, and the part in the workload's key."""
 
@@ -38,6 +40,7 @@ class PodSetup(NamedTuple):
 
     Attributes:
         chart: The chart's name as it was rendered, which Kustomize does not change here.
+        server: The name of the servers' row in ``spec.model_servers``.
         cores: With ``request_threads``, what one server has.
         clock_speed: How many of the controller's seconds pass in a real one. Tests shorten the clock with it.
     """
@@ -46,7 +49,8 @@ class PodSetup(NamedTuple):
     prometheus_url: str
     settings_file: str
     cores: float
-    request_threads: int
+    request_threads: int = 0
+    server: str = TENSORFLOW.name
     account_folder: str = "/var/run/secrets/kubernetes.io/serviceaccount"
     prometheus_token_file: str = ""
     prometheus_ca_file: str = ""
@@ -56,6 +60,8 @@ class PodSetup(NamedTuple):
 
     def to_environment(self) -> dict[str, str]:
         values = {name: value for name, value in self._asdict().items() if value and name != "clock_speed"}
+        if self.server == TENSORFLOW.name:
+            del values["server"]
         return {
             _PREFIX + name.upper(): str(value).lower() if value is True else str(value)
             for name, value in values.items()

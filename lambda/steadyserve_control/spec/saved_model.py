@@ -1,4 +1,4 @@
-"""What TensorFlow Serving needs of a SavedModel. `scripts/models.sh` of the charts applies the same rules in a pod."""
+"""What TensorFlow Serving needs of a SavedModel. Its chart's `models.sh` applies the same rules in a pod."""
 
 import re
 from collections.abc import Callable

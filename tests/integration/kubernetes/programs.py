@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from steadyserve_k8s.containers import CPU_IMAGE, GCS_IMAGE, S3_IMAGE
+from steadyserve_k8s.tensorflow.images import CPU_IMAGE, GCS_IMAGE, S3_IMAGE
 from tests.support.environment import ROOT, tool_python
 
 TOOLS = (ROOT / ".tools").resolve()

@@ -16,7 +16,7 @@ from cdk8s import JsonPatch
 
 from steadyserve_control.policy import Hysteresis
 from steadyserve_k8s import Keda, Load, Model, checks
-from steadyserve_k8s.embedding import MAX_BYTES
+from steadyserve_k8s.objects import MAX_BYTES
 from tests.integration.kubernetes.cluster import running_cluster
 from tests.support.cdk.templates import flat
 from tests.support.environment import ROOT

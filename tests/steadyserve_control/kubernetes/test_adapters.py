@@ -21,6 +21,7 @@ from steadyserve_control.kubernetes.transport import HttpError, HttpServer
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.ports import BusyError, Capacity, LoadQuery, RefusedError, Report, StaleItemError
 from steadyserve_control.loop.record import Record
+from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.settings import LoadSettings, Settings
@@ -167,7 +168,7 @@ def test_the_latest_days_are_kept_when_older_ones_fail_or_take_too_long():
     ],
 )
 def test_the_slow_of_1000_requests(goal_s, within, mean_s, least, most, doubts):
-    slow, note = GoalBucket.of(goal_s).slow(1000, *within, mean_s)
+    slow, note = GoalBucket.of(goal_s, TENSORFLOW.latency.edges).slow(1000, *within, mean_s)
     assert least <= slow <= most
     assert ("219 to 393 ms" in note) == doubts
 

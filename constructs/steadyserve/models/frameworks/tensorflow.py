@@ -22,8 +22,8 @@ from steadyserve.models.handlers import Contract, Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.catalog import Release, processor_of
 from steadyserve.options import explain_keywords
+from steadyserve_control.spec.model_servers import TENSORFLOW as TF_SERVING
 from steadyserve_control.spec.saved_model import serving_layout
-from steadyserve_control.spec.tf_serving import PREDICTION_LIMIT_S
 
 
 def _advice(names: Collection[str]) -> str | None:
@@ -74,9 +74,9 @@ class TensorFlowContainer(FrameworkContainer):
                 warn(
                     scope,
                     "predictionLimit",
-                    f"AWS's TensorFlow image ends a prediction after {PREDICTION_LIMIT_S} seconds, on an asynchronous "
-                    "endpoint too. For longer ones, let a handler split the request or call context.grpc_port, or "
-                    "build an image that passes --rest_api_timeout_in_ms.",
+                    f"AWS's TensorFlow image ends a prediction after {TF_SERVING.timeout_s} seconds, on an "
+                    "asynchronous endpoint too. For longer ones, let a handler split the request or call "
+                    "context.grpc_port, or build an image that passes --rest_api_timeout_in_ms.",
                 )
         return super().define(scope, host, data)
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import steadyserve_control
 from steadyserve_control.spec.policy_files import POD, policy_files
-from steadyserve_k8s.embedding import MAX_BYTES
+from steadyserve_k8s.objects import MAX_BYTES
 
 _PACKAGE = Path(steadyserve_control.__file__).parent
 

@@ -151,6 +151,7 @@ class ControllerEngine:
             settings_file=f"{CONFIG_FOLDER}/{_SETTINGS}",
             cores=self._servers.cores,
             request_threads=self._servers.request_threads,
+            server=self._servers.server,
             prometheus_token_file=files.get("token", ""),
             prometheus_ca_file=files.get("ca.crt", ""),
             dcgm_honor_labels=bool(self.options.dcgm_honor_labels),

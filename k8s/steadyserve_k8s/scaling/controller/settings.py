@@ -7,10 +7,11 @@ from steadyserve_control.policy import Policy
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
+from steadyserve_control.spec.model_servers import ModelServer
 from steadyserve_control.spec.settings import LoadSettings, Settings
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
-from steadyserve_k8s.scaling.load import CpuLoad, GatewayLoad, Load, PodLoad, QueryLoad
+from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad
 
 
 def default_load(policy: object) -> Load:
@@ -21,6 +22,7 @@ def settings_of(
     policy: Policy,
     load: Load,
     controller: Controller,
+    server: ModelServer,
     *,
     min_replicas: int,
     max_replicas: int,
@@ -28,7 +30,7 @@ def settings_of(
 ) -> Settings:
     stored = policy_to_json(policy)
     policy_from_json(stored)
-    _check_goal(policy, load)
+    _check_goal(policy, load, server)
     if not isinstance(minimums, list | tuple) or not all(isinstance(each, ScheduledMinimum) for each in minimums):
         raise ValueError(f"minimums ({minimums!r}) is not valid; pass [ScheduledMinimum(4, '08:00', '18:00')]")
     for minimum in minimums:
@@ -54,7 +56,7 @@ def _has_goal(policy: object) -> bool:
     return getattr(policy, "latency_goal_s", None) is not None
 
 
-def _check_goal(policy: Policy, load: Load) -> None:
+def _check_goal(policy: Policy, load: Load, server: ModelServer) -> None:
     if not _has_goal(policy):
         return
     if isinstance(load, GatewayLoad):
@@ -63,18 +65,14 @@ def _check_goal(policy: Policy, load: Load) -> None:
         raise ValueError(
             f"load ({load}) tells a latency goal nothing of late requests; leave it out, or pass Load.gateway(...)"
         )
-    if getattr(policy, "first_chunk", False):
-        raise ValueError(
-            "first_chunk (True) has no meaning for TensorFlow Serving, which does not stream; leave it out"
-        )
+    if getattr(policy, "first_chunk", False) and server.first_chunk is None:
+        raise ValueError(f"first_chunk (True) has no meaning for {server.label}, which does not stream; leave it out")
 
 
 def _load_settings(load: Load) -> LoadSettings:
     match load:
-        case CpuLoad():
-            return LoadSettings("cpu")
-        case PodLoad(metric):
-            return LoadSettings(metric.signal)
+        case PodLoad(signal):
+            return LoadSettings(signal)
         case GatewayLoad(requests, late, latency):
             return _own_queries({pod.LOAD_QUERY: requests, pod.LATE_QUERY: late, pod.LATENCY_QUERY: latency})
         case QueryLoad(query):

@@ -44,6 +44,7 @@ class ModelServer(NamedTuple):
         heartbeat: A metric that it has from the moment that it is ready, which tells an idle pod from a lost one.
         metric_prefix: How the names of all its metrics start.
         labels: Those of its own labels that tell the series of the metrics below apart.
+        adapter_prefix: How its metrics' names start in an HPA, if not with ``name``.
         live_path: The page that shows that it is alive. Without one, an open port does.
         public_path: What a route from outside may lead to. Its other pages are for operators.
         grpc: Its gRPC port, and the service there that a route may lead to.
@@ -71,6 +72,7 @@ class ModelServer(NamedTuple):
     heartbeat: str
     metric_prefix: str
     labels: tuple[str, ...] = ()
+    adapter_prefix: str | None = None
     live_path: str | None = None
     public_path: str = "/v1"
     grpc: tuple[int, str] | None = None
@@ -89,3 +91,13 @@ class ModelServer(NamedTuple):
     kv_cache: Metric | None = None
     input_tokens: Metric | None = None
     output_tokens: Metric | None = None
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """Its ports, by the names that they have in a pod and in a Service."""
+        ports = {"grpc": self.grpc and self.grpc[0], "http": self.port, "metrics": self.metrics_port}
+        return {name: port for name, port in ports.items() if port}
+
+    @property
+    def scraped_port(self) -> str:
+        return "metrics" if self.metrics_port else "http"

@@ -17,6 +17,7 @@ TENSORFLOW = ModelServer(
     sheds_with=503,
     timeout_s=30,  # AWS's image never passes --rest_api_timeout_in_ms, so this holds on every kind of endpoint.
     metric_prefix=":tensorflow:serving:",
+    adapter_prefix="tfserving",
     labels=("model_name", "API", "entrypoint", "status"),
     heartbeat=":tensorflow:serving:request_latency_count",  # Probes are recorded too, with an empty API.
     # It starts when a thread takes the request. REST spells the APIs in lower case, and gRPC with a capital.

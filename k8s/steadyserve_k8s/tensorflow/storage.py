@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from steadyserve_k8s import checks
-from steadyserve_k8s.containers import CONFIG_FOLDER, SMALL_RESOURCES, Images, container
-from steadyserve_k8s.embedding import embed
-from steadyserve_k8s.model import Model
+from steadyserve_k8s.containers import CONFIG_FOLDER, SMALL_RESOURCES, container
 from steadyserve_k8s.names import digest, kubernetes_name
 from steadyserve_k8s.objects import Json
-from steadyserve_k8s.sources import ClaimFolder, GcsFolder, ImageFolder, LocalFolder, S3Folder
+from steadyserve_k8s.tensorflow.embedding import embed
+from steadyserve_k8s.tensorflow.images import Images
+from steadyserve_k8s.tensorflow.model import Model
+from steadyserve_k8s.tensorflow.sources import ClaimFolder, GcsFolder, ImageFolder, LocalFolder, S3Folder
 
 _S3_COPIES = "/mnt/s3"
 _GCS_KEY_FOLDER = "/var/run/secrets/gcs"

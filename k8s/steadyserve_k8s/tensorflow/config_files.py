@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from steadyserve_k8s.batching import Batching
-from steadyserve_k8s.model import Model
-from steadyserve_k8s.names import METRICS_PATH
-from steadyserve_k8s.versions import Versions
+from steadyserve_control.spec.model_servers import TENSORFLOW
+from steadyserve_k8s.tensorflow.batching import Batching
+from steadyserve_k8s.tensorflow.model import Model
+from steadyserve_k8s.tensorflow.versions import Versions
 
-MONITORING_CONFIG = f'prometheus_config {{ enable: true path: "{METRICS_PATH}" }}\n'
+MONITORING_CONFIG = f'prometheus_config {{ enable: true path: "{TENSORFLOW.metrics_path}" }}\n'
 
 
 def models_config(models: Sequence[Model], base_paths: Mapping[str, str]) -> str:

@@ -1,24 +1,21 @@
 """The model server's container."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_control.spec.pod_queries import SERVER_CONTAINER
 from steadyserve_k8s import checks
-from steadyserve_k8s.batching import Batching
-from steadyserve_k8s.config_files import MONITORING_CONFIG, batching_config, models_config
-from steadyserve_k8s.containers import CONFIG_FOLDER, container, script
-from steadyserve_k8s.flags import FlagValue, as_arguments
-from steadyserve_k8s.model import Model
-from steadyserve_k8s.names import GRPC_PORT, REST_PORT
+from steadyserve_k8s.containers import CONFIG_FOLDER, container, ports_and_probes
 from steadyserve_k8s.objects import Json
 from steadyserve_k8s.resources import Resources
-from steadyserve_k8s.storage import Storage
+from steadyserve_k8s.tensorflow.batching import Batching
+from steadyserve_k8s.tensorflow.config_files import MONITORING_CONFIG, batching_config, models_config
+from steadyserve_k8s.tensorflow.flags import FlagValue, as_arguments
+from steadyserve_k8s.tensorflow.images import script
+from steadyserve_k8s.tensorflow.model import Model
+from steadyserve_k8s.tensorflow.storage import Storage
 
-_STARTUP_PERIOD_S = 2
-# Probes queue behind predictions, and a busy pod that is taken out of service makes the others busier.
-_PROBE_TIMEOUT_S = 5
 _MIN_REQUEST_THREADS = 64
 
 
@@ -52,34 +49,17 @@ class Server:
         return files
 
     def container(self, *, image: str, env: Mapping[str, str]) -> Json:
-        can_answer = {**self._readiness_check(), "timeoutSeconds": _PROBE_TIMEOUT_S}
-        spec = {
-            **container(
-                SERVER_CONTAINER,
-                image=image,
-                command=["tensorflow_model_server"],
-                args=as_arguments({**self._flags(), **self.extra_flags}),
-                env={**self.storage.gcs_env, **env},
-                resources=self.resources.to_json(),
-                mounts=self.storage.server_mounts,
-            ),
-            "ports": [{"name": "grpc", "containerPort": GRPC_PORT}, {"name": "http", "containerPort": REST_PORT}],
-            "startupProbe": {
-                **can_answer,
-                "periodSeconds": _STARTUP_PERIOD_S,
-                "failureThreshold": math.ceil(self.load_timeout_s / _STARTUP_PERIOD_S),
-            },
-            "readinessProbe": {**can_answer, "periodSeconds": 5, "failureThreshold": 3},
-            "livenessProbe": {
-                "tcpSocket": {"port": "grpc"},
-                "timeoutSeconds": _PROBE_TIMEOUT_S,
-                "periodSeconds": 10,
-                "failureThreshold": 6,
-            },
-        }
-        if self.drain_s:
-            spec["lifecycle"] = {"preStop": {"sleep": {"seconds": self.drain_s}}}
-        return spec
+        return container(
+            SERVER_CONTAINER,
+            image=image,
+            command=["tensorflow_model_server"],
+            args=as_arguments({**self._flags(), **self.extra_flags}),
+            env={**self.storage.gcs_env, **env},
+            resources=self.resources.to_json(),
+            mounts=self.storage.server_mounts,
+        ) | ports_and_probes(
+            TENSORFLOW, is_ready=self._readiness_check(), load_timeout_s=self.load_timeout_s, drain_s=self.drain_s
+        )
 
     @property
     def request_threads(self) -> int:
@@ -101,12 +81,12 @@ class Server:
         if len(paths) == 1:
             return {"httpGet": {"path": paths[0], "port": "http"}}
         # The ports open once each model has any version, which may be the canary alone.
-        return {"exec": {"command": ["/bin/bash", f"{CONFIG_FOLDER}/ready.sh", str(REST_PORT), *paths]}}
+        return {"exec": {"command": ["/bin/bash", f"{CONFIG_FOLDER}/ready.sh", str(TENSORFLOW.port), *paths]}}
 
     def _flags(self) -> dict[str, FlagValue]:
         flags: dict[str, FlagValue] = {
-            "port": GRPC_PORT,
-            "rest_api_port": REST_PORT,
+            "port": TENSORFLOW.ports["grpc"],
+            "rest_api_port": TENSORFLOW.port,
             "model_config_file": f"{CONFIG_FOLDER}/models.config",
             "monitoring_config_file": f"{CONFIG_FOLDER}/monitoring.config",
             "file_system_poll_wait_seconds": self.storage.server_poll_s(self.poll_s),

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping
 
+from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_k8s import checks
-from steadyserve_k8s.sources import S3Folder, parse_source
-from steadyserve_k8s.versions import MAX_VERSION, Versions
+from steadyserve_k8s.tensorflow.sources import S3Folder, parse_source
+from steadyserve_k8s.tensorflow.versions import MAX_VERSION, Versions
 
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _WORD_FIX = "use letters, digits, '_', '-' and '.', starting with neither of the last two"
@@ -53,9 +54,9 @@ class Model:
 
     @property
     def probe_paths(self) -> list[str]:
-        """The pages that answer 200 only once the model can serve. Its status page does so while it still loads."""
-        base = f"/v1/models/{self.name}"
-        return [f"{base}/versions/{number}/metadata" for number in self.versions.pinned] or [f"{base}/metadata"]
+        """The pages that answer 200 only once the model can serve."""
+        names = [f"{self.name}/versions/{number}" for number in self.versions.pinned] or [self.name]
+        return [TENSORFLOW.ready_path.format(model=name) for name in names]
 
 
 def _versions_covering(labels: Mapping[str, int], versions: Versions | None) -> Versions:

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from steadyserve_control.spec.model_files import FileFacts, is_litter, read_facts
 from steadyserve_control.spec.saved_model import GRAPHS, TFLITE, is_version, what_is_lacking
-from steadyserve_k8s.objects import Json
-from steadyserve_k8s.versions import Versions
+from steadyserve_k8s.objects import MAX_BYTES, Json
+from steadyserve_k8s.tensorflow.versions import Versions
 
-# `kubectl apply` keeps a copy of each object in an annotation of at most 256 KiB, and base64 adds a third.
-MAX_BYTES = 180_000
 _MAX_ENCODED_BYTES = 255_000
 
 
