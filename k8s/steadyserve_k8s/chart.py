@@ -1,0 +1,3 @@
+"""Where earlier releases had ``TfServing``."""
+
+from steadyserve_k8s.tensorflow.chart import TfServing as TfServing

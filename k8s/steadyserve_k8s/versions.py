@@ -1,0 +1,3 @@
+"""Where earlier releases had ``Versions``."""
+
+from steadyserve_k8s.tensorflow.versions import Versions as Versions
