@@ -10,12 +10,12 @@ import time
 
 from boto3 import Session
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.measurements import Subject
 from steadyserve_cli.loadtest.sagemaker import EndpointTarget
 from steadyserve_cli.loadtest.search import Plan, Search
 from steadyserve_cli.loadtest.targets import Target, UrlTarget
-from steadyserve_cli.operate.invocation.payloads import JSON, Payload
+from steadyserve_cli.payloads import JSON, Payload
+from steadyserve_cli.simulation.goal import Goal
 
 RATE, SECONDS = 500, 10
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from steadyserve_cli.loadtest.fitting import Queue
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.replay.scenario import Replica, Scenario
 from steadyserve_cli.replay.study import Study
 from steadyserve_cli.replay.tuning import tune, tuning_to_json
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.simulation.simulator import Fleet, default_capacity
 from steadyserve_cli.traces.files import read_trace

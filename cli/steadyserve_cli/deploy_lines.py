@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_control.policy import Bounds
 
 

@@ -1,39 +1,20 @@
-"""The entry point: a group of whatever the `commands` package holds."""
+"""The entry point."""
 
-import difflib
-import importlib
 import os
-import pkgutil
 import sys
 from pathlib import Path
 
 import click
 
-from steadyserve_cli import commands
+from steadyserve_cli.commands import changing, check, invoke, loadtest, manifests, studies, training, watching
+
+_MODULES = (changing, check, invoke, loadtest, manifests, studies, training, watching)
 
 
-class LazyCommands(click.Group):
-    """Imports a subcommand's module only when it is run or listed."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        names = self.list_commands(ctx)
-        if args[0] not in names and not ctx.resilient_parsing and (close := difflib.get_close_matches(args[0], names)):
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
-        return super().resolve_command(ctx, args)
-
-
-@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[each for module in _MODULES for each in vars(module).values() if isinstance(each, click.Command)],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="steadyserve")
 def main() -> None:
     """Operate model endpoints, and replay traffic against scaling policies."""

@@ -6,7 +6,7 @@ from boto3 import Session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 
 # The list covers every region, but only a few serve it.
 _LIST_REGION = "us-east-1"

@@ -14,7 +14,8 @@ from scripts.aws_check.app import INSTANCE_TYPE, MAX_CAPACITY
 from scripts.aws_check.report import NOT_REACHED, CheckError, Finding, Verdict, say, section, show
 from scripts.aws_check.stack import Stack
 from scripts.aws_check.steps import Steps
-from steadyserve_cli.aws_options import explain, one_line_errors, open_session
+from steadyserve_cli.aws_options import one_line_errors, open_session
+from steadyserve_cli.errors import explain
 from steadyserve_control.spec.log_groups import endpoint_log_group
 
 HOURLY_USD = 0.102

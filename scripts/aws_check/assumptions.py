@@ -8,7 +8,7 @@ from boto3 import Session
 from botocore.exceptions import BotoCoreError, ClientError
 
 from scripts.aws_check.report import Finding, Verdict
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow, Points
 from steadyserve_control.aws.sagemaker import resize
 from steadyserve_control.aws.series import series_of

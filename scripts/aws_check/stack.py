@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from scripts.aws_check.app import ROOT
 from scripts.aws_check.report import CheckError, say
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.polling import Deadline
 from steadyserve_control.aws.sagemaker import is_missing
 from steadyserve_control.spec.kinds import UPDATING

@@ -4,11 +4,11 @@ import heapq
 import math
 import random
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Subject
 from steadyserve_cli.loadtest.search import Plan, next_rate
 from steadyserve_cli.loadtest.sender import Request, Volley
+from steadyserve_cli.simulation.goal import Goal
 
 
 def queue_latencies(times, workers, mean_s, variation, seed=0):

@@ -1,1 +1,1 @@
-"""One module for each subcommand. Each exposes it as `command`, and imports heavy libraries late."""
+"""The commands and their options. Importing them loads only click: each imports its job when it runs."""

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steadyserve_cli.aws_options import aws_options, echo_json
+from steadyserve_cli.aws_options import aws_options
+from steadyserve_cli.terminal.lines import echo_json
 from steadyserve_cli.terminal.options import named_values
 
 if TYPE_CHECKING:
     from boto3 import Session
 
 
-@click.command()
+@click.command("check")
 @click.argument("app", metavar="[CDK_OUT]", default="cdk.out")
 @click.option("--stack", "stacks", multiple=True, metavar="PATTERN", help="Only these stacks, such as 'Prod/*'.")
 @click.option(

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steadyserve_cli.aws_options import aws_options, echo_json
+from steadyserve_cli.aws_options import aws_options
+from steadyserve_cli.terminal.lines import echo_json
 from steadyserve_cli.terminal.options import duration_option, part_options
 
 if TYPE_CHECKING:
     from boto3 import Session
 
 
-@click.command()
+@click.command("invoke")
 @part_options
 @click.argument("payload", default="-")
 @click.option("--target-model", metavar="PATH", help="A multi-model endpoint's artifact, such as a.tar.gz.")
@@ -48,7 +49,7 @@ def command(
     steadyserve invoke chat request.json --stream
     """
     from steadyserve_cli import operate
-    from steadyserve_cli.operate.invocation.payloads import read_payload
+    from steadyserve_cli.payloads import read_payload
     from steadyserve_cli.terminal.lines import ProgressLines
 
     if payload.startswith("s3://"):

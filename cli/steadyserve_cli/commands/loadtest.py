@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steadyserve_cli.aws_options import aws_options, echo_json
-from steadyserve_cli.terminal.lines import echo_labelled
+from steadyserve_cli.aws_options import aws_options
+from steadyserve_cli.terminal.lines import confirm, echo_json, echo_labelled
 from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
-from steadyserve_cli.terminal.options import duration_option, option
+from steadyserve_cli.terminal.options import duration_option
+from steadyserve_cli.words import option
 
 if TYPE_CHECKING:
     from boto3 import Session
 
-    from steadyserve_cli.loadtest.goal import Goal
     from steadyserve_cli.loadtest.measurements import Subject
     from steadyserve_cli.loadtest.search import Plan
     from steadyserve_cli.loadtest.targets import Target
+    from steadyserve_cli.simulation.goal import Goal
 
 _INVOKE_PARAMETERS = {
     "target_model": "TargetModel",
@@ -72,12 +73,11 @@ def command(session: Session, as_json: bool, words: tuple[str, ...], **options: 
     """
     from dataclasses import replace
 
-    from steadyserve_cli.loadtest import view
-    from steadyserve_cli.loadtest.goal import Goal
     from steadyserve_cli.loadtest.measurements import Ending, write_loadtest
-    from steadyserve_cli.loadtest.payloads import read_payloads
     from steadyserve_cli.loadtest.search import Search
-    from steadyserve_cli.terminal.confirmation import confirm
+    from steadyserve_cli.payloads import read_payloads
+    from steadyserve_cli.simulation.goal import Goal
+    from steadyserve_cli.terminal import loadtest_view as view
 
     _check_usage(words, options)
     plan = _plan(Goal(options["latency"], options["percent"], options["stream"]), options)

@@ -26,7 +26,7 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
     return {key: click.INT(value, option, context) for key, value in found.items()}
 
 
-@click.command()
+@click.command("manifests")
 @click.option("--model-name", required=True, help="What clients call the model.")
 @click.option(
     "--model-path",

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.measurements import LoadTest, Step, Verdict
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.server import Server
 
 # Steps up to this share of the highest rate that held have hardly any queue, so they show the service times.

@@ -4,9 +4,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.measurements import Step, Verdict
 from steadyserve_cli.loadtest.sender import Volley
+from steadyserve_cli.simulation.goal import Goal
 
 # A lag under this share of the goal is the ordinary jitter of any machine.
 _HARMLESS_LAG = 0.1

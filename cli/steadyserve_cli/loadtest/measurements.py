@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyserve_cli.deploy_lines import PLATFORMS
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_control.spec.checks import check_choice, check_number
 
 FORMAT = 1

@@ -20,9 +20,9 @@ from steadyserve_cli.loadtest.measurements import Subject
 from steadyserve_cli.loadtest.targets import BUSY_STATUSES, Chunks, Failure, Fleet, count_replicas, excerpt
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name, read_endpoint
-from steadyserve_cli.operate.invocation.payloads import Payload
 from steadyserve_cli.operate.model import Endpoint, EndpointError, Part
 from steadyserve_cli.operate.model.selection import named_or_only, serving
+from steadyserve_cli.payloads import Payload
 from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
 # Signing costs as much as sending, and AWS takes a signature for five minutes.

@@ -11,14 +11,14 @@ from datetime import UTC, datetime
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from steadyserve_cli.aws_options import explain
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.errors import explain
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Step, Verdict
 from steadyserve_cli.loadtest.sender import Sender, Volley, open_sender
 from steadyserve_cli.loadtest.targets import Target
-from steadyserve_cli.operate.invocation.payloads import Payload
-from steadyserve_cli.terminal.numbers import format_latency, format_rate, three_digits
+from steadyserve_cli.payloads import Payload
+from steadyserve_cli.simulation.goal import Goal
+from steadyserve_cli.words import format_latency, format_rate, three_digits
 
 LONE_REQUESTS = 5
 """Sent one at a time before the first step. The first warms the server up, and the others set the first rate."""

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.targets import Failure, Target, proxy_for
-from steadyserve_cli.operate.invocation.payloads import Payload
+from steadyserve_cli.payloads import Payload
+from steadyserve_cli.simulation.goal import Goal
 
 _WATCH_S = 0.02
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)

@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 from aiohttp import ClientResponse
 
 from steadyserve_cli.loadtest.measurements import Subject
-from steadyserve_cli.operate.invocation.payloads import Payload
+from steadyserve_cli.payloads import Payload
 
 BUSY_STATUSES = (429, 503, 504)
 """What a server answers when it is overloaded rather than broken."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from steadyserve_cli.replay.own_policy import own_policy
-from steadyserve_cli.terminal.options import option
+from steadyserve_cli.words import option
 from steadyserve_k8s import Controller, Forecast, Hysteresis, Keda, LatencyGoal, Load, Policy, TfServing
 
 DEFAULT_CPU_PERCENT = 70

@@ -9,7 +9,7 @@ from typing import Any, cast
 from boto3 import Session
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_control.aws.cloudwatch import MetricError
 
 Json = dict[str, Any]

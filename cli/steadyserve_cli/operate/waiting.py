@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from boto3 import Session
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import Account, may_pass
 from steadyserve_cli.operate.endpoints.descriptions import read_endpoint
 from steadyserve_cli.operate.model.parts import Endpoint, EndpointError

@@ -7,7 +7,7 @@ from html import escape
 
 from steadyserve_cli.replay.findings import Findings
 from steadyserve_cli.replay.outcome import Outcome
-from steadyserve_cli.terminal.numbers import format_rate, format_share
+from steadyserve_cli.words import format_rate, format_share
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 960, 76, 40, 12, 44
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 240, 360, 720, 1440, 2880, 10080, 20160, 40320, 120960)

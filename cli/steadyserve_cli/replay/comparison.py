@@ -19,7 +19,8 @@ from steadyserve_cli.simulation.contenders import (
     Result,
     built_in_policies,
 )
-from steadyserve_cli.traces.trace import MINUTES_A_DAY, Trace, format_duration
+from steadyserve_cli.traces.trace import MINUTES_A_DAY, Trace
+from steadyserve_cli.words import format_duration
 
 
 def first_scored_minute(trace: Trace, warm_up: int | None) -> int:
@@ -33,7 +34,7 @@ def first_scored_minute(trace: Trace, warm_up: int | None) -> int:
     return first
 
 
-def replay(
+def run_contenders(
     study: Study, first: int, target: float | None, own: Mapping[str, PolicyFactory], on_policy: Callable[[int], None]
 ) -> Findings:
     """Run each policy at ``target``, or else at its own best. ``on_policy`` gets their number after each."""

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from steadyserve_cli.loadtest.fitting import Queue, at_most, server_with
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_control.policy import Traffic
 
 _FEWEST_MINUTES = 30

@@ -10,8 +10,8 @@ from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
 from steadyserve_cli.simulation.contenders import FIXED
-from steadyserve_cli.terminal.numbers import format_dollars, format_rate, format_share
-from steadyserve_cli.traces.trace import MINUTES_A_DAY, plural
+from steadyserve_cli.traces.trace import MINUTES_A_DAY
+from steadyserve_cli.words import format_dollars, format_rate, format_share, plural
 
 _QUEUES_FROM = 0.8
 

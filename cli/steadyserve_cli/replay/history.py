@@ -9,7 +9,6 @@ from boto3 import Session
 from botocore.exceptions import ClientError
 
 from steadyserve_cli.deploy_lines import format_settings
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.operate.account import AUTOSCALING, Account
 from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name
@@ -17,8 +16,10 @@ from steadyserve_cli.operate.model import EndpointError, Part
 from steadyserve_cli.operate.model.parts import TRACKING
 from steadyserve_cli.operate.model.selection import named_or_only, serving
 from steadyserve_cli.operate.model.tracking import signal_of
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.traces.cloudwatch import read_invocations, recent_window
-from steadyserve_cli.traces.trace import Gaps, Trace, plural
+from steadyserve_cli.traces.trace import Gaps, Trace
+from steadyserve_cli.words import plural
 from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow
 from steadyserve_control.aws.series import series_of
 from steadyserve_control.aws.traffic import TrafficReader

@@ -6,15 +6,13 @@ from importlib.resources import files
 from itertools import cycle
 from pathlib import Path
 
-import click
-
 from steadyserve_cli.replay.charts import cost_chart, demand_chart
 from steadyserve_cli.replay.findings import Findings, has_star
 from steadyserve_cli.replay.outcome import BAD_MINUTE_SHARE, Outcome
 from steadyserve_cli.replay.today import AS_IT_RAN
 from steadyserve_cli.replay.ways import HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE
 from steadyserve_cli.simulation.contenders import FIXED, FORECAST, FORESIGHT, TARGET_TRACKING
-from steadyserve_cli.terminal.numbers import format_share
+from steadyserve_cli.words import format_share
 
 PEERS_CAVEAT = (
     "AWS target tracking, Ray Serve and the HPA are models of their documented rules. "
@@ -50,7 +48,6 @@ def check_report_path(path: Path) -> None:
 
 def write_report(findings: Findings, path: Path) -> None:
     path.write_bytes(_render(findings).encode(errors="replace"))
-    click.echo(f"Wrote {click.format_filename(path)}", err=True)
 
 
 def _render(findings: Findings) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 
 from steadyserve_cli.deploy_lines import Platform, platform_of
 from steadyserve_cli.loadtest.fitting import Queue
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.simulator import Fleet
-from steadyserve_cli.terminal.numbers import format_dollars, format_latency, format_rate, format_share
-from steadyserve_cli.traces.trace import Trace, format_duration, plural
+from steadyserve_cli.traces.trace import Trace
+from steadyserve_cli.words import format_dollars, format_duration, format_latency, format_rate, format_share, plural
 
 
 @dataclass(frozen=True)

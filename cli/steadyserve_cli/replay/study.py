@@ -8,7 +8,6 @@ from boto3 import Session
 
 from steadyserve_cli.deploy_lines import PLATFORMS
 from steadyserve_cli.loadtest.fitting import fit_queue
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.measurements import LoadTest, read_loadtest
 from steadyserve_cli.prices import hourly_price
 from steadyserve_cli.replay.buckets import with_uneven_minutes
@@ -17,10 +16,12 @@ from steadyserve_cli.replay.history import History, read_history
 from steadyserve_cli.replay.outcome import Outcome
 from steadyserve_cli.replay.scenario import Replica, Scenario
 from steadyserve_cli.replay.today import as_given, as_it_ran
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.simulator import Fleet, default_capacity
 from steadyserve_cli.traces.files import read_trace
 from steadyserve_cli.traces.synthetic import synthetic_trace
-from steadyserve_cli.traces.trace import MINUTES_A_DAY, Hints, Trace, format_duration, plural
+from steadyserve_cli.traces.trace import MINUTES_A_DAY, Hints, Trace
+from steadyserve_cli.words import format_duration, plural
 from steadyserve_control.policy import Bounds
 
 _FEWEST_MINUTES = 10

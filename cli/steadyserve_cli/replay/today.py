@@ -8,7 +8,7 @@ from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.ways import TRACKING, fixed_outcome
 from steadyserve_cli.simulation.contenders import PEERS
 from steadyserve_cli.simulation.simulator import follow, simulate
-from steadyserve_cli.traces.trace import plural
+from steadyserve_cli.words import plural
 
 TODAY, AS_IT_RAN = "Today", "As it ran"
 

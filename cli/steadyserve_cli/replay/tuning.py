@@ -22,8 +22,8 @@ from steadyserve_cli.replay.ways import (
 )
 from steadyserve_cli.simulation.contenders import FORECAST, Attempt, Contest
 from steadyserve_cli.simulation.simulator import Score
-from steadyserve_cli.terminal.numbers import three_digits
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
+from steadyserve_cli.words import three_digits
 
 # The lowest target as a share of the capacity, and ratios between targets.
 _LOWEST_TARGET, _FIRST_STRIDE, _CLOSE_ENOUGH = 0.02, 1.15, 1.04

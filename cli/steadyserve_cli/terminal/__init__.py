@@ -1,1 +1,1 @@
-"""How the operator's commands read their options and print their results."""
+"""How the commands read their options and print their results."""

@@ -5,10 +5,8 @@ import shlex
 
 import click
 
-from steadyserve_cli.aws_options import echo_json
 from steadyserve_cli.operate import Change
-from steadyserve_cli.terminal.confirmation import confirm
-from steadyserve_cli.terminal.lines import ProgressLines, echo_labelled
+from steadyserve_cli.terminal.lines import ProgressLines, confirm, echo_json, echo_labelled
 
 
 def carry_out(change: Change, *, dry_run: bool, yes: bool, as_json: bool) -> None:

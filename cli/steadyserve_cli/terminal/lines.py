@@ -1,21 +1,20 @@
-"""Labelled lines. They are wrapped only on a terminal, so that a pipe gets one line for each fact."""
+"""What every command prints and asks. Lines are wrapped only on a terminal, so a pipe gets one for each fact."""
 
+import json
 import re
 import shutil
 import sys
 import textwrap
 import time
+from typing import Any
 
 import click
+
+from steadyserve_cli.words import one_line
 
 _HEARTBEAT_S = 60
 _NARROWEST_TEXT = 30
 _NO_BREAK = "\N{NO-BREAK SPACE}"
-
-
-def one_line(text: str) -> str:
-    """Reasons come from containers and may hold anything, including line breaks and escape codes."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def echo_labelled(label: str, text: str, *, colour: str | None = None, err: bool = False) -> None:
@@ -48,3 +47,25 @@ class ProgressLines:
             self._last = (message, now)
             minutes, seconds = divmod(round(now - self._start), 60)
             echo_labelled(f"{minutes:3}:{seconds:02}  ", message, err=True)
+
+
+def echo_json(document: object) -> None:
+    """Print plain values, dataclasses and datetimes (as ISO 8601) as one JSON document."""
+    click.echo(json.dumps(document, indent=2, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    return value.isoformat() if hasattr(value, "isoformat") else vars(value)
+
+
+def confirm(question: str, outcome: str = "nothing was changed") -> None:
+    """Return if the user agrees. Otherwise end the command, with `outcome` as its message."""
+    try:
+        agreed = click.confirm(question, err=True)
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+        click.echo(err=True)
+        raise click.ClickException(f"there is nobody to ask, so {outcome}; add --yes") from None
+    if not agreed:
+        raise click.ClickException(outcome)

@@ -1,4 +1,4 @@
-"""Numbers as options take them, and as results show them. Importing this loads only click."""
+"""Numbers as options take them. Importing this loads only click."""
 
 import math
 import re
@@ -36,28 +36,3 @@ class Latency(click.ParamType):  # type: ignore[type-arg]
 
 POSITIVE = Finite(min=0, min_open=True)
 PERCENT_ON_TIME = Finite(50, 100, max_open=True)
-
-
-def format_rate(requests: float) -> str:
-    """Return a rate to about three digits, without an exponent."""
-    return f"{requests:,.0f}" if requests >= 100 else f"{requests:.3g}"
-
-
-def format_share(share: float) -> str:
-    """Return a share such as a budget as a percentage, without trailing zeros."""
-    return f"{share * 100:g}%"
-
-
-def format_latency(seconds: float) -> str:
-    """Return ``104 ms`` or ``1.25 s``."""
-    return f"{format_rate(seconds * 1000)} ms" if seconds < 1 else f"{format_rate(seconds)} s"
-
-
-def format_dollars(amount: float) -> str:
-    """Return dollars and cents, or more digits for an amount that would round to nothing."""
-    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
-
-
-def three_digits(number: float) -> float:
-    """Round a setting before it is tried, so that the printed value is the one that was measured."""
-    return float(f"{number:.3g}")

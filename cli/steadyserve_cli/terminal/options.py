@@ -9,21 +9,11 @@ _Function = Callable[..., None]
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
-def option(name: str) -> str:
-    """Return the flag for a keyword."""
-    return f"--{name.replace('_', '-')}"
-
-
 def part_options(function: _Function) -> _Function:
     """Add the ENDPOINT argument, `--variant` and `--component`."""
     function = click.option("--component", metavar="NAME", help="One inference component.")(function)
     function = click.option("--variant", metavar="NAME", help="One variant.")(function)
     return click.argument("endpoint")(function)
-
-
-def change_options(function: _Function) -> _Function:
-    function = click.option("-y", "--yes", is_flag=True, help="Make the change without asking.")(function)
-    return click.option("--dry-run", is_flag=True, help="Only show the change.")(function)
 
 
 def duration_option(flag: str, name: str, default: str | None, help_text: str) -> Callable[[_Function], _Function]:

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from steadyserve_cli.traces.doubt import AmbiguousError
 from steadyserve_cli.traces.spreading import NEGLIGIBLE, Points, spread
-from steadyserve_cli.traces.trace import Duplicates, Gaps, Trace, Unit, format_duration, format_time, plural
+from steadyserve_cli.traces.trace import Duplicates, Gaps, Trace, Unit
 from steadyserve_cli.traces.units import Scale
+from steadyserve_cli.words import format_duration, format_time, plural
 
 LONGEST_SPAN_DAYS = 400
 

@@ -12,8 +12,9 @@ from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.series import Key, series_doubt, settle_series
 from steadyserve_cli.traces.spreading import SHORTEST_EVIDENT_STEP_S, spread
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace, format_duration, plural
+from steadyserve_cli.traces.trace import Hints, Trace
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale, unit_doubt
+from steadyserve_cli.words import format_duration, plural
 
 _MOST_SERIES = 50_000
 _MOST_KINDS = 100

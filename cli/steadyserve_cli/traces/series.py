@@ -8,7 +8,8 @@ from steadyserve_cli.traces.collecting import Buckets, Span
 from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import distances_of, usual_step
-from steadyserve_cli.traces.trace import Hints, plural
+from steadyserve_cli.traces.trace import Hints
+from steadyserve_cli.words import plural
 
 Key = tuple[int, tuple[str, ...]]
 """A series: the column of its values, and its labels."""

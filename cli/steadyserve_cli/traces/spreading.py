@@ -9,8 +9,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from steadyserve_cli.traces.doubt import AmbiguousError
-from steadyserve_cli.traces.trace import Gaps, Trace, format_duration, format_time, plural
+from steadyserve_cli.traces.trace import Gaps, Trace
 from steadyserve_cli.traces.units import Scale
+from steadyserve_cli.words import format_duration, format_time, plural
 
 # How far from its place on the grid a bucket's time may be, as a share of the step.
 _JITTER = 0.2

@@ -10,7 +10,8 @@ from itertools import islice
 from steadyserve_cli.traces.counts import CountReader
 from steadyserve_cli.traces.doubt import AmbiguousError, quoted
 from steadyserve_cli.traces.times import TimeReader
-from steadyserve_cli.traces.trace import DecimalMark, Hints, plural
+from steadyserve_cli.traces.trace import DecimalMark, Hints
+from steadyserve_cli.words import plural
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from typing import Literal
+
+from steadyserve_cli.words import format_duration, format_time, plural
 
 MINUTES_A_DAY = 24 * 60
 
@@ -85,23 +87,3 @@ class Hints:
     where: tuple[tuple[str, str], ...] = ()
     add_series: bool = False
     duplicates: Duplicates | None = None
-
-
-def format_time(seconds: float) -> str:
-    """Return Unix seconds as a UTC date and time."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M")
-
-
-def format_duration(seconds: float) -> str:
-    """Return a length of time in the largest unit that it fills, such as ``3.5 days``."""
-    unit, length = next(
-        (unit, length)
-        for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-        if seconds >= length or length == 1
-    )
-    return plural(round(seconds / length, 1), unit)
-
-
-def plural(count: float, noun: str) -> str:
-    """Return ``1 row`` or ``2,000 rows``."""
-    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"

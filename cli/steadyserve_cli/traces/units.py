@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from steadyserve_cli.traces.doubt import AmbiguousError
-from steadyserve_cli.traces.trace import MEANING_OF_UNIT, Unit, format_duration
+from steadyserve_cli.traces.trace import MEANING_OF_UNIT, Unit
+from steadyserve_cli.words import format_duration
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PERIOD = r"(?P<length>[1-9]\d*)?[ _-]?(?P<period>s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|r)?|d(?:ays?)?)"

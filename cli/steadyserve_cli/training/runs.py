@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import may_pass
 from steadyserve_cli.training.jobs import JobWatcher
 from steadyserve_cli.training.pipelines import Pipeline

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from steadyserve_cli.loadtest.measurements import read_loadtest, write_loadtest
-from steadyserve_cli.loadtest.payloads import read_payloads
+from steadyserve_cli.payloads import read_payloads
 from tests.support.loadtests import paper_loadtest
 
 JSON = "application/json"

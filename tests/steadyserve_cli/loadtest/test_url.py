@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from steadyserve_cli.loadtest.goal import Goal
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.sender import open_sender
 from steadyserve_cli.loadtest.targets import UrlTarget
-from steadyserve_cli.operate.invocation.payloads import Payload
+from steadyserve_cli.payloads import Payload
+from steadyserve_cli.simulation.goal import Goal
 from tests.support.environment import free_port
 from tests.support.queueing_server import QueueingServer
 

@@ -1,9 +1,11 @@
 import json
-import sys
+import runpy
 
 import pytest
 
 from steadyserve_cli import operate
+from steadyserve_cli.commands import changing
+from steadyserve_cli.main import main
 from steadyserve_control.spec.metrics import Measure
 from steadyserve_control.spec.signals import SIGNALS, Signal
 from tests.support.moto.operated_account import (
@@ -238,11 +240,10 @@ def test_scale_and_status_judge_a_percent_as_synthesis_does(aws, percent, warnin
 
 def test_a_new_signal_in_the_spec_needs_no_change_here(aws, run, monkeypatch):
     monkeypatch.setitem(SIGNALS, "disk", Signal("disk", "percent", Measure.DISK))
-    monkeypatch.delitem(sys.modules, "steadyserve_cli.commands.scale", raising=False)
+    monkeypatch.setitem(main.commands, "scale", runpy.run_path(changing.__file__)["scale"])
     aws.add_endpoint()
     run("scale ranker --max 4 --disk 60 -y")
     run("set ranker disk=50 -y")
-    del sys.modules["steadyserve_cli.commands.scale"]
     assert aws.tracking() == {"steadyserve-Disk": custom("DiskUtilization", 50) | COOLDOWNS}
     assert "steadyserve-Disk: disk at 50%" in run("status ranker").stdout
 

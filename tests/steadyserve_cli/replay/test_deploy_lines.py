@@ -6,11 +6,11 @@ from itertools import count
 
 import pytest
 
-from steadyserve_cli.loadtest.goal import Goal
-from steadyserve_cli.loadtest.view import advice
 from steadyserve_cli.replay.scenario import Replica, Scenario
 from steadyserve_cli.replay.ways import SCHEDULE, candidates
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.simulator import Fleet
+from steadyserve_cli.terminal.loadtest_view import advice
 from steadyserve_cli.traces.trace import Trace
 from steadyserve_control.policy import Bounds, Observation
 from tests.support.cdk.building import serving

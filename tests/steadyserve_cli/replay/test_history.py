@@ -9,10 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from steadyserve_cli.loadtest.goal import Goal
+from steadyserve_cli.commands import study_options
 from steadyserve_cli.operate.model import Endpoint, Kind, Part, Scaling
-from steadyserve_cli.replay import history, options
+from steadyserve_cli.replay import history
 from steadyserve_cli.replay.curve import fit_curve
+from steadyserve_cli.simulation.goal import Goal
 from steadyserve_control.policy import Traffic
 from tests.support.loadtests import arrival_times, queue_latencies
 from tests.support.price_list import price_answer
@@ -114,7 +115,7 @@ def aws(monkeypatch):
     }
     scaling = Scaling(2, 8, policies=[{"TargetTrackingScalingPolicyConfiguration": tracking}])
     part = Part("ranker", "A", Kind.REAL_TIME, "id", "InService", 3, instance_type="ml.c5.xlarge", scaling=scaling)
-    monkeypatch.setattr(options, "open_session", lambda profile, region: aws)
+    monkeypatch.setattr(study_options, "open_session", lambda profile, region: aws)
     monkeypatch.setattr(history, "read_set_up", lambda *_, **__: Endpoint("ranker", "", "InService", None, [part]))
     return aws
 

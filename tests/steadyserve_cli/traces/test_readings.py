@@ -11,8 +11,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from steadyserve_cli.commands.study_options import FILE_OPTIONS, take_hints
 from steadyserve_cli.traces.files import read_trace
-from steadyserve_cli.traces.options import FILE_OPTIONS, take_hints
 
 START = datetime(2024, 3, 15, 9)
 COUNTS = [60, 180, 120, 300, 240, 120] * 2

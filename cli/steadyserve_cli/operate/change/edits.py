@@ -19,7 +19,7 @@ from steadyserve_cli.operate.model.tracking import (
     with_metric,
 )
 from steadyserve_cli.operate.model.waking import wake_alarm, waking_alarms
-from steadyserve_cli.terminal.options import option
+from steadyserve_cli.words import option
 from steadyserve_control.spec.checks import check_count, check_number, check_range
 from steadyserve_control.spec.kinds import Kind, check_minimum
 from steadyserve_control.spec.metrics import Metric

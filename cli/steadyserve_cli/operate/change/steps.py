@@ -8,7 +8,7 @@ from typing import Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import Account, Json
 from steadyserve_cli.operate.change.removals import Keeping, Removals, document, merged
 from steadyserve_cli.operate.model.parts import Part

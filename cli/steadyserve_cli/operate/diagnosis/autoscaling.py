@@ -19,7 +19,7 @@ from steadyserve_cli.operate.model.tracking import (
 )
 from steadyserve_cli.operate.model.waking import misses_one_request, waking_alarms
 from steadyserve_cli.operate.model.wording import number, suspensions
-from steadyserve_cli.terminal.options import option
+from steadyserve_cli.words import option
 from steadyserve_control.spec.metrics import Measure, Metric
 from steadyserve_control.spec.signals import POLICY_PREFIX, judge_percent
 

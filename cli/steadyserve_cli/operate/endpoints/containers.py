@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import Account, Json
 from steadyserve_cli.operate.model.parts import Container, Part
 from steadyserve_control.aws.sagemaker import is_missing

@@ -10,16 +10,16 @@ from botocore.eventstream import ParserError
 from botocore.exceptions import ClientError, EventStreamError
 from urllib3.exceptions import HTTPError
 
-from steadyserve_cli.aws_options import explain
+from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import Account, Json, code_of
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name, read_endpoint
-from steadyserve_cli.operate.invocation.payloads import JSON, content_type_of
 from steadyserve_cli.operate.invocation.prediction import Prediction
 from steadyserve_cli.operate.invocation.queued_requests import QueuedRequest, S3Object
 from steadyserve_cli.operate.model.parts import Endpoint, EndpointError
 from steadyserve_cli.operate.model.selection import named_or_all, named_or_only
 from steadyserve_cli.operate.model.wording import duration
 from steadyserve_cli.operate.polling import Deadline, Progress, silent
+from steadyserve_cli.payloads import JSON, content_type_of
 from steadyserve_control.spec.kinds import Kind
 
 # A model has 60 s, which is also botocore's limit. Its retries would run the model again.

@@ -4,7 +4,7 @@ import json
 
 from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.model.parts import TRACKING, Part
-from steadyserve_cli.terminal.options import option
+from steadyserve_cli.words import option
 from steadyserve_control.spec.metrics import PUBLISHED, Metric
 from steadyserve_control.spec.signals import SIGNALS
 

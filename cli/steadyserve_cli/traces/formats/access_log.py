@@ -5,7 +5,8 @@ import re
 from steadyserve_cli.traces.collecting import Events
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.table import Scan, Table
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.words import plural
 
 _FIELDS = ["time", "method", "path", "status"]
 _REQUEST = r'"+(?:(?P<method>[A-Z]+) (?:\w+://[^/\s"]*)?(?P<path>[^\s?"]*))?(?:[^"\\]|\\.)*+"'

@@ -17,8 +17,9 @@ from steadyserve_cli.traces.formats.datapoints import collect
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import distances_of, spread
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale, unit_doubt
+from steadyserve_cli.words import plural
 
 _Metric = tuple[str, str]
 """A metric's id, and its label."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 from steadyserve_cli.traces.collecting import Events
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.table import Ledger, Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.words import plural
 
 # The first columns, which JMeter did not name before version 3.
 _DEFAULT_HEADER = [

@@ -2,7 +2,8 @@
 
 from steadyserve_cli.traces.collecting import Events
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.words import plural
 
 _SIGNATURES = (("metric_name", "timestamp", "metric_value"), ("metric", "data.time", "data.value"))
 _HTTP_COUNTER = "http_reqs"

@@ -6,8 +6,9 @@ from steadyserve_cli.traces.collecting import Buckets, in_order
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.spreading import Points, distances_of, spread, usual_step
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
 from steadyserve_cli.traces.units import Scale
+from steadyserve_cli.words import plural
 
 _ALL = "aggregated"
 

@@ -14,8 +14,9 @@ from steadyserve_cli.traces.formats.datapoints import collect
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import spread
 from steadyserve_cli.traces.table import row_filter
-from steadyserve_cli.traces.trace import Hints, Trace, plural
+from steadyserve_cli.traces.trace import Hints, Trace
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale
+from steadyserve_cli.words import plural
 
 _SAMPLED, _SAMPLED_SERIES = 2000, 20
 _LONGEST_WINDOW_S = 3600

@@ -11,10 +11,9 @@ from steadyserve_cli.loadtest.fitting import fit_queue
 from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Step, Subject, Verdict
 from steadyserve_cli.loadtest.search import LONE_REQUESTS, Plan
 from steadyserve_cli.loadtest.sender import Volley
-from steadyserve_cli.operate.invocation.payloads import Payload
+from steadyserve_cli.payloads import Payload
 from steadyserve_cli.terminal.lines import echo_labelled
-from steadyserve_cli.terminal.numbers import format_dollars, format_latency, format_rate, three_digits
-from steadyserve_cli.traces.trace import format_duration, plural
+from steadyserve_cli.words import format_dollars, format_duration, format_latency, format_rate, plural, three_digits
 from steadyserve_control.policy import Bounds
 
 _ROW = "{:>10}  {:>8}  {:>6}  {:>6}  {:>8}  {:>8}  {}"

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from steadyserve_cli.terminal.numbers import format_latency
+from steadyserve_cli.words import format_latency
 
 
 @dataclass(frozen=True)

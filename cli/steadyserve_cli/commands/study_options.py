@@ -12,13 +12,50 @@ import click
 
 from steadyserve_cli.aws_options import one_line_errors, open_session
 from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
-from steadyserve_cli.traces.options import FILE_OPTIONS, take_hints
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study
+    from steadyserve_cli.traces.trace import Hints
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _option = functools.partial(click.option, show_default=True)
+
+
+def _split_pairs(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[tuple[str, str], ...]:
+    for text in texts:
+        if "=" not in text[1:]:
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE, such as path=/predict")
+    return tuple((name, value) for name, _, value in (text.partition("=") for text in texts))
+
+
+# Each is named after the field of `Hints` that it fills.
+FILE_OPTIONS = [
+    click.option(
+        "--column", metavar="NAME", help="The column (or its number from 1), or the metric, that holds the requests."
+    ),
+    click.option("--time-column", metavar="NAME", help="The column that holds the times."),
+    click.option("--per-request", is_flag=True, help="Each row is one request."),
+    click.option(
+        "--unit", type=click.Choice(["count", "per-second", "per-minute", "counter"]), help="What the values are."
+    ),
+    click.option("--gaps", type=click.Choice(["repeat", "zero"]), help="What a missing bucket held."),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_split_pairs,
+        help="Read only the rows or series with this value in this column or label; * stands for any text.",
+    ),
+    click.option("--add-series", is_flag=True, help="Add up all the series, or all the columns of counts."),
+    click.option("--duplicates", type=click.Choice(["add", "highest"]), help="For rows with the same time."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 01/02/2024."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, for numbers such as 1,234."),
+    click.option(
+        "--timezone", metavar="NAME", show_default="UTC", help="Of times that name no zone, such as Europe/Paris."
+    ),
+]
 _OPTIONS = [
     click.argument("trace", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)),
     _option("--loadtest", "loadtests", type=_FILE, multiple=True, help="From `steadyserve loadtest`; requests queue."),
@@ -136,3 +173,13 @@ def _take_study(options: dict[str, Any]) -> Study:
     }
     session = functools.cache(functools.partial(open_session, take("profile"), take("region")))
     return Gatherer(Given(**{field.name: take(field.name) for field in fields(Given)}), session).study()
+
+
+def take_hints(options: dict[str, Any]) -> Hints:
+    """Build the hints from a command's options, and remove those that went into them."""
+    from steadyserve_cli.traces.times import find_zone
+    from steadyserve_cli.traces.trace import Hints
+
+    given = {field.name: options.pop(field.name) for field in fields(Hints)}
+    given["timezone"] = find_zone(given["timezone"])
+    return Hints(**given)

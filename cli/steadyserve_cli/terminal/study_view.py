@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
 from rich.console import Console
 from rich.progress import Progress
 
 from steadyserve_cli.replay.findings import Findings, has_star
+from steadyserve_cli.replay.report import write_report
 from steadyserve_cli.terminal.lines import echo_labelled
 
 
@@ -52,3 +54,9 @@ def _echo_table(rows: Sequence[Sequence[str]]) -> None:
     for index, (name, *figures) in enumerate(rows):
         cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
         click.secho("  ".join(cells), bold=index == 0)
+
+
+def save_report(findings: Findings, path: Path | None) -> None:
+    if path:
+        write_report(findings, path)
+        click.echo(f"Wrote {click.format_filename(path)}", err=True)

@@ -1,4 +1,4 @@
-"""`steadyserve train`."""
+"""The commands on a training pipeline: `train` and `rollback`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steadyserve_cli.aws_options import aws_options, echo_json
+from steadyserve_cli.aws_options import aws_options
+from steadyserve_cli.terminal.lines import echo_json
 
 if TYPE_CHECKING:
     from boto3 import Session
@@ -29,13 +30,13 @@ def _json_object(context: click.Context, parameter: click.Parameter, text: str |
     return value
 
 
-@click.command("train")
+@click.command()
 @click.argument("name", metavar="[PIPELINE]", required=False)
 @click.option("--no-wait", is_flag=True, help="Return at once. With --attach, say how the run stands.")
 @click.option("--attach", metavar="[RUN]", is_flag=False, flag_value="", help="Follow a run; by default the newest.")
 @click.option("--input", "run_input", metavar="JSON", callback=_json_object, help="For the pipeline's JsonPath values.")
 @aws_options
-def command(
+def train(
     name: str | None,
     no_wait: bool,
     attach: str | None,
@@ -89,3 +90,36 @@ def _summary(outcome: Outcome) -> str:
         f"{metrics}Kept {outcome.artifact}, but a later run or rollback is current.\n"
         f"To use it anyway: steadyserve rollback {outcome.pipeline} --to {outcome.run}"
     )
+
+
+@click.command()
+@click.argument("name", metavar="[PIPELINE]", required=False)
+@click.option("--to", metavar="RUN", help="A run or a job. By default, the model that the current one replaced.")
+@click.option("--list", "only_list", is_flag=True, help="Show what has been published, and change nothing.")
+@aws_options
+def rollback(name: str | None, to: str | None, only_list: bool, session: Session, as_json: bool) -> None:
+    """Make an earlier trained model the current one.
+
+    The next `cdk deploy` serves it. Runs that start afterwards replace it as usual.
+    """
+    from steadyserve_cli.training.pipelines import find_pipeline
+
+    if only_list and to is not None:
+        raise click.UsageError("--list changes nothing, so it takes no --to")
+    pipeline = find_pipeline(session, name)
+    result = pipeline.call("list") if only_list else pipeline.call("restore", to=to)
+    if as_json:
+        echo_json(result)
+    elif only_list:
+        click.echo(_history(result["releases"]))
+    else:
+        click.echo(f"Published {result['artifact']} again, from run {result['run']}\nThe next `cdk deploy` serves it.")
+
+
+def _history(releases: list[dict[str, Any]]) -> str:
+    lines = []
+    for release in releases:
+        notes = [f"{name}={value:g}" for name, value in release["metrics"].items()]
+        notes += ["(rollback)"] * release["restored"] + ["(current)"] * (release is releases[-1])
+        lines.append("  ".join([f"{release['time'][:19]}Z", release["run"], *notes]))
+    return "\n".join(lines) or "No run has published a model yet."
