@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from steadyserve.controller.controller import MAX_WORKLOADS, MEMORY_MB
-from steadyserve_control.policy import Forecast, Hysteresis, LatencyGoal, Policy
+from steadyserve_control.policy import Hysteresis, LatencyGoal, Policy
+from steadyserve_control.spec.built_in_policies import TARGET_POLICIES
 from steadyserve_control.spec.settings import LoadSettings
 from tests.support.controller.fake_aws import direct_session, item_bytes
 from tests.support.controller.world import World
@@ -23,7 +24,7 @@ LATENCY_S = {
     "describe_endpoint": 0.1,
     "update_endpoint_weights_and_capacities": 0.3,
 }
-POLICIES: list[Policy] = [Hysteresis(target=4), Forecast(target=4), LatencyGoal(seconds=1)]
+POLICIES: list[Policy] = [*(row.kind(target=4) for row in TARGET_POLICIES.values()), LatencyGoal(seconds=1)]
 TICKS_PER_MONTH = 730 * 60
 ALARMS = 4
 LAMBDA_LOG_BYTES = 300  # Its own START, END and REPORT lines.

@@ -7,7 +7,8 @@ from aws_cdk import CfnOutput, Stack
 from constructs import Construct
 
 from stacks.context import Context
-from steadyserve import Endpoint, Forecast, Hysteresis, LatencyGoal, Scaling, TensorFlowModel
+from steadyserve import Endpoint, LatencyGoal, Scaling, TensorFlowModel
+from steadyserve_control.spec.built_in_policies import TARGET_POLICIES
 from steadyserve_control.spec.checks import check_number
 
 EMBEDDED_MODEL = Path(__file__).parent / "half_plus_three"
@@ -16,8 +17,7 @@ FRAMEWORK_VERSION = "2.20"
 
 _KEYS_OF_POLICY = {
     "tracking": ("target_invocations", "target_cpu", "target_gpu"),
-    "hysteresis": ("target",),
-    "forecast": ("target",),
+    **dict.fromkeys(TARGET_POLICIES, ("target",)),
     "latency": ("latency_ms", "latency_percent"),
 }
 _POLICY_KEYS = tuple(dict.fromkeys(key for keys in _KEYS_OF_POLICY.values() for key in keys))
@@ -70,8 +70,7 @@ class ServingStack(Stack):
         elif policy == "latency":
             scaling.scale_with(_latency_goal(context))
         elif policy != "off":
-            policy_class = Hysteresis if policy == "hysteresis" else Forecast
-            scaling.scale_with(policy_class(target=context.number("target", 4)))
+            scaling.scale_with(TARGET_POLICIES[policy].kind(target=context.number("target", 4)))
 
         name = self.endpoint.endpoint_name
         CfnOutput(self, "EndpointName", value=name)

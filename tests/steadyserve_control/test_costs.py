@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.controller_tick import POLICIES, steady_costs
-from steadyserve_control.spec.costs import CONTROLLER_MONTHLY_USD
+from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
 
 
 @pytest.mark.parametrize("policy", POLICIES, ids=lambda policy: type(policy).__name__)

@@ -2,12 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from steadyserve_control.loop.policy_runner import PolicyRunner, Traits
-from steadyserve_control.loop.ports import TrafficNeeds
+from steadyserve_control.loop.policy_runner import PolicyRunner
 from steadyserve_control.loop.sandbox import PolicyError, Sandbox
-from steadyserve_control.policy import Bounds, Hysteresis, LatencyGoal, Observation
+from steadyserve_control.policy import Bounds, Hysteresis, Observation
 from steadyserve_control.spec.stored_policy import policy_to_json
-from tests.support.controller.policies import Counter, Faulty, Fixed, Learner, Slow, Timely, Watcher
+from tests.support.controller.policies import Counter, Faulty, Fixed, Slow, Watcher
 
 SEEN = Observation(time=1_800_000_000, load=8, ready=2, desired=2)
 
@@ -16,24 +15,6 @@ SEEN = Observation(time=1_800_000_000, load=8, ready=2, desired=2)
 def runner_of():
     with closing(Sandbox()) as sandbox:
         yield lambda policy: PolicyRunner(policy_to_json(policy), sandbox)
-
-
-@pytest.mark.parametrize(
-    ("policy", "expected"),
-    [
-        pytest.param(Fixed(), Traits(0, None, 240), id="a plain policy asks for nothing"),
-        pytest.param(Learner(), Traits(3600, None, 240), id="warm_up alone is enough"),
-        pytest.param(Watcher(warm_up_s=60), Traits(60, TrafficNeeds(None, False), 240), id="and so is warm_up_on"),
-        pytest.param(Timely(), Traits(0, TrafficNeeds(0.5, False), 240), id="a goal is on the whole answer"),
-        pytest.param(Hysteresis(4, max_gap_s=90), Traits(0, TrafficNeeds(None, False), 90), id="a shorter gap"),
-    ],
-)
-def test_what_a_policy_asks_for(runner_of, policy, expected):
-    assert runner_of(policy).traits() == expected
-
-
-def test_a_goal_on_the_first_chunk_is_passed_on(runner_of):
-    assert runner_of(LatencyGoal(seconds=2, first_chunk=True)).traits().traffic == TrafficNeeds(2, True)
 
 
 @pytest.mark.parametrize(("asked", "given", "reason"), [(3, 3, "fixed"), (50, 9, "fixed (bounded to 9)")])

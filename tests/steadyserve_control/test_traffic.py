@@ -25,6 +25,10 @@ def seen(world, replicas):
     return world.state_of(replicas)["seen"]
 
 
+def known(traffic):
+    return {name: value for name, value in traffic.items() if value is not None}
+
+
 def refuse_statistics(world, *prefixes):
     def refuse(operation, arguments):
         if any(query["MetricStat"]["Stat"].startswith(prefixes) for query in arguments.get("MetricDataQueries", [])):
@@ -38,7 +42,7 @@ def test_a_policy_with_a_goal_is_told_how_many_were_late(world, kind):
     observation = seen(world, watch(world, kind=kind))
     assert (observation["load"], observation["age_s"]) == (1200, 120)
     expected = {"requests": 1200, "replicas": 3, "mean_latency_s": 0.2, "late": 162.4}
-    assert observation["traffic"] == pytest.approx(expected, rel=1e-3)
+    assert known(observation["traffic"]) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,7 @@ def test_traffic_is_left_out_where_it_is_of_no_use(world, options):
 
 def test_an_idle_minute_has_no_requests_and_none_late(world):
     traffic = seen(world, watch(world, in_flight=0))["traffic"]
-    assert traffic == {"requests": 0, "replicas": 3, "mean_latency_s": None, "late": 0}
+    assert known(traffic) == {"requests": 0, "replicas": 3, "late": 0}
 
 
 def test_a_minute_that_stands_in_comes_with_its_own_traffic_and_age(world):

@@ -6,7 +6,8 @@ from typing import Any
 
 from steadyserve_cli.replay.own_policy import own_policy
 from steadyserve_cli.words import option
-from steadyserve_k8s import Controller, Forecast, Hysteresis, Keda, LatencyGoal, Load, Policy, TfServing
+from steadyserve_control.spec.built_in_policies import TARGET_POLICIES
+from steadyserve_k8s import Controller, Hysteresis, Keda, LatencyGoal, Load, Policy, TfServing
 
 DEFAULT_CPU_PERCENT = 70
 
@@ -109,10 +110,11 @@ class ScalingOptions:
             return Hysteresis(target, **{f"{name}_s": seconds for name, seconds in delays.items()})
         if delays:
             raise ValueError(f"{option(min(delays))} is a setting of hysteresis, not of {self.policy}; leave it out")
-        if self.policy == "forecast":
-            return Forecast(target)
+        if self.policy in TARGET_POLICIES:
+            built_in: Policy = TARGET_POLICIES[self.policy].kind(target)
+            return built_in
         if ":" not in str(self.policy):
-            raise ValueError(f"--policy is {self.policy!r}; give hysteresis, forecast or module:Class")
+            raise ValueError(f"--policy is {self.policy!r}; give {', '.join(TARGET_POLICIES)} or module:Class")
         return own_policy(str(self.policy))(target)
 
     def _prometheus(self) -> dict[str, Any]:

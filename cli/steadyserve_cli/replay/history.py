@@ -23,8 +23,7 @@ from steadyserve_cli.words import plural
 from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow
 from steadyserve_control.aws.series import series_of
 from steadyserve_control.aws.traffic import TrafficReader
-from steadyserve_control.loop.ports import TrafficNeeds
-from steadyserve_control.policy import Traffic
+from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure
 from steadyserve_control.spec.names import WorkloadKey
@@ -70,7 +69,7 @@ def read_history(
     key, window = WorkloadKey(names[0], kind.facts.part, names[1]), recent_window(session, days)
     try:
         trace = read_invocations(window, kind, key, gaps)
-        traffic = _traffic(window, kind, key, trace, TrafficNeeds(goal.seconds, goal.first_chunk) if goal else None)
+        traffic = _traffic(window, kind, key, trace, Traits(goal.seconds, goal.first_chunk) if goal else None)
         whole = _traffic(window, kind, key, trace, None) if goal and goal.first_chunk else traffic
     except MetricError as error:
         raise ValueError(f"the history of {key.endpoint} is incomplete: {error}; try again") from error
@@ -101,12 +100,10 @@ def _find_part(account: Account, endpoint: str, variant: str | None, component: 
     return None
 
 
-def _traffic(
-    window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, needs: TrafficNeeds | None
-) -> list[Traffic]:
+def _traffic(window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, needs: Traits | None) -> list[Traffic]:
     if not any(window.points(series_of(kind, key, Measure.INVOCATIONS_PER_REPLICA)).values()):
         return []
-    by_start = TrafficReader(window, kind, key, needs or TrafficNeeds(None)).minutes()
+    by_start = TrafficReader(window, kind, key, needs or Traits()).minutes()
     minutes = [by_start[trace.start + 60 * minute] for minute in range(len(trace.requests))]
     # An idle minute shows no count, and keeps the one before. If the next is lower, the fleet shrank meanwhile.
     for minute in reversed(range(len(minutes) - 1)):

@@ -9,7 +9,7 @@ from typing import Any
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.simulation.simulator import Run, Score, score
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
-from steadyserve_control.spec.costs import CONTROLLER_MONTHLY_USD
+from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
 
 MINUTES_A_MONTH = 730 * 60
 BAD_MINUTE_SHARE = 0.05

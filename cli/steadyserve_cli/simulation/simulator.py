@@ -11,6 +11,7 @@ from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.traces.trace import Trace
 from steadyserve_control.policy import Bounds, Observation, Policy, State, Traffic
 from steadyserve_control.policy.formula import round_up
+from steadyserve_control.policy.traits import traits_of
 
 METRIC_DELAY_MINUTES = 2
 
@@ -128,8 +129,8 @@ def simulate(policy: Policy, trace: Trace, fleet: Fleet, state: State = None, qu
     requests, bounds, queues = trace.requests, fleet.bounds, queues or fleet.queues()
     counted = requests if fleet.noise_seed is None else _poisson_counts(requests, fleet.noise_seed)
     load_of = LOADS[fleet.load]
-    uses_traffic = queues is not None and getattr(policy, "uses_traffic", False)
-    has_goal = getattr(policy, "latency_goal_s", None) is not None
+    uses_traffic = queues is not None and traits_of(policy).traffic
+    has_goal = traits_of(policy).goal_s is not None
     ready = desired = fleet.enough_for(requests[0] * (2 if queues else 1))
     ready_at = 0
     run = Run([], [])

@@ -20,6 +20,7 @@ from steadyserve.permissions import Permission
 from steadyserve.subject import ScalingSubject, arns_by_name
 from steadyserve.synthesis import StackState
 from steadyserve_control.policy import Hysteresis, Policy
+from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec import names
 from steadyserve_control.spec.checks import check_choice, is_token
 from steadyserve_control.spec.minimums import ScheduledMinimum
@@ -66,7 +67,7 @@ class Workload(Construct):
     ) -> None:
         # Whatever can be refused comes first, so that a call that fails leaves nothing behind.
         value = _parameter_value(settings)
-        self.has_latency_goal = _has_latency_goal(policy_from_json(settings.policy))
+        self.has_latency_goal = traits_of(policy_from_json(settings.policy)).goal_s is not None
         modules = sorted(policy_modules(settings.policy))
         for module in modules:
             policy_files(module)
@@ -195,17 +196,13 @@ def attach(
     raise_or_warn(scope, settings.objection)
     workload = Workload(scope, "Workload", subject=subject, settings=settings, load=load, controller=controller)
     _warn_of_risks(workload, policy, settings)
-    if goal_s := getattr(policy, "latency_goal_s", None):
-        _warn_of_goal(workload, subject, goal_s, getattr(policy, "first_chunk", False))
+    if (traits := traits_of(policy)).goal_s:
+        _warn_of_goal(workload, subject, traits.goal_s, traits.first_chunk)
     return workload
 
 
-def _has_latency_goal(policy: Policy) -> bool:
-    return getattr(policy, "latency_goal_s", None) is not None
-
-
 def _load_for(policy: Policy, subject: ScalingSubject, load: Load | None) -> Load:
-    if not _has_latency_goal(policy):
+    if traits_of(policy).goal_s is None:
         return load or Load.in_flight()
     name = type(policy).__name__
     if subject.kind not in KINDS_WITH_TRAFFIC:

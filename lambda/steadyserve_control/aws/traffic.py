@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from steadyserve_control.aws.cloudwatch import MetricWindow, Series
 from steadyserve_control.aws.series import replicas_behind, series_of
-from steadyserve_control.loop.ports import LoadQuery, TrafficNeeds
-from steadyserve_control.policy import Traffic
+from steadyserve_control.loop.ports import LoadQuery
+from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.spec.kinds import STORED_KINDS, Kind
 from steadyserve_control.spec.metrics import MICROSECONDS_PER_SECOND, Measure
 from steadyserve_control.spec.names import WorkloadKey
@@ -25,7 +25,7 @@ class TrafficReader:
         estimated: Whether they had to.
     """
 
-    def __init__(self, window: MetricWindow, kind: Kind, key: WorkloadKey, needs: TrafficNeeds) -> None:
+    def __init__(self, window: MetricWindow, kind: Kind, key: WorkloadKey, needs: Traits) -> None:
         self._window = window
         self._goal_us = None if needs.goal_s is None else max(round(needs.goal_s * MICROSECONDS_PER_SECOND), 1)
         measure = Measure.FIRST_CHUNK_MODEL_LATENCY if needs.first_chunk else Measure.MODEL_LATENCY

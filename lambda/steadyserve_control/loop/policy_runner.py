@@ -5,33 +5,19 @@ import operator
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from steadyserve_control.loop.ports import TrafficNeeds
 from steadyserve_control.loop.sandbox import PolicyError, PolicyLostError, Sandbox, complaint
 from steadyserve_control.policy import MAX_STATE_BYTES, Bounds, Decision, Observation, State
-from steadyserve_control.spec.checks import check_number, is_finite
+from steadyserve_control.policy.traits import Traits, traits_of, warmed_up
+from steadyserve_control.spec.checks import is_finite
 from steadyserve_control.spec.names import BELIEFS
 from steadyserve_control.spec.stored_policy import is_built_in, policy_from_json
 
 DECIDE_LIMIT_S = 3.0
 WARM_UP_LIMIT_S = 25.0
-USUAL_MAX_GAP_S = 240
 
 _Result = TypeVar("_Result")
-
-
-class Traits(NamedTuple):
-    """What a policy asks of the controller.
-
-    Attributes:
-        warm_up_s: How much history it wants: 0 unless it can warm up.
-        max_gap_s: How far apart its observations may be before they are of no use to it.
-    """
-
-    warm_up_s: float
-    traffic: TrafficNeeds | None
-    max_gap_s: float
 
 
 class PolicyRunner:
@@ -92,25 +78,11 @@ class PolicyRunner:
 
 
 def _traits(stored: dict[str, Any]) -> Traits:
-    policy = policy_from_json(stored)
-    warms_up = hasattr(policy, "warm_up") or hasattr(policy, "warm_up_on")
-    goal_s = getattr(policy, "latency_goal_s", None)
-    if goal_s is not None:
-        check_number("latency_goal_s", goal_s, above=0)
-    needs = TrafficNeeds(goal_s and float(goal_s), bool(goal_s and getattr(policy, "first_chunk", False)))
-    max_gap_s = getattr(policy, "max_gap_s", None)
-    return Traits(
-        float(getattr(policy, "warm_up_s", 0) if warms_up else 0),
-        needs if goal_s or getattr(policy, "uses_traffic", False) else None,
-        min(float(max_gap_s), USUAL_MAX_GAP_S) if is_finite(max_gap_s) else USUAL_MAX_GAP_S,
-    )
+    return traits_of(policy_from_json(stored))
 
 
 def _warm_up(stored: dict[str, Any], history: Sequence[Observation]) -> State:
-    policy = policy_from_json(stored)
-    if hasattr(policy, "warm_up_on"):
-        return _storable(policy.warm_up_on(history))
-    return _storable(policy.warm_up([(seen.time, seen.load) for seen in history]))
+    return _storable(warmed_up(policy_from_json(stored), history))
 
 
 def _decide(stored: dict[str, Any], observation: Observation, bounds: Bounds, state: State) -> Decision:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.record import Record
-from steadyserve_control.policy import Observation, Traffic
+from steadyserve_control.policy import Observation, Traffic, Traits
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.settings import Settings
 
@@ -96,19 +96,12 @@ class Fleet(Protocol):
         """Order a count, with no retry. After any error but ``BusyError`` and ``RefusedError``, it may be taken."""
 
 
-class TrafficNeeds(NamedTuple):
-    """What a policy wants to know of the requests. Without ``goal_s``, late ones are not counted."""
-
-    goal_s: float | None = None
-    first_chunk: bool = False
-
-
 class LoadQuery(NamedTuple):
-    """What to read for one workload. ``traffic`` is ``None`` for a policy that uses none."""
+    """What to read for one workload. ``traffic`` holds the policy's traits, or ``None`` if it uses none."""
 
     key: WorkloadKey
     settings: Settings
-    traffic: TrafficNeeds | None = None
+    traffic: Traits | None = None
 
 
 class Reading(NamedTuple):

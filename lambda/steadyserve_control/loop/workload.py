@@ -9,11 +9,11 @@ from steadyserve_control.loop.effective_settings import effective_settings
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.orders import follow_order, order_is_unseen, overdue_capacity
 from steadyserve_control.loop.overrides import dump_overrides
-from steadyserve_control.loop.policy_runner import USUAL_MAX_GAP_S, PolicyRunner, Traits
+from steadyserve_control.loop.policy_runner import PolicyRunner
 from steadyserve_control.loop.ports import BusyError, Capacity, Deployment, LoadQuery, Ports, Reading, RefusedError
 from steadyserve_control.loop.record import Order, Record, Streak
 from steadyserve_control.loop.sandbox import PolicyError, Sandbox
-from steadyserve_control.policy import Bounds, Decision, Observation
+from steadyserve_control.policy import Bounds, Decision, Observation, Traits
 from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.stored_policy import is_built_in
 
@@ -76,7 +76,7 @@ class Workload:
     @property
     def max_gap_s(self) -> float:
         traits = self.settings and self._traits_if_built_in(self.settings)
-        return traits.max_gap_s if traits else USUAL_MAX_GAP_S
+        return min((traits or Traits()).max_gap_s, Traits.max_gap_s)
 
     def likely_query(self, now: float) -> LoadQuery | None:
         """Return what ``check`` will read, as far as that is known without running a user's code."""
@@ -168,7 +168,7 @@ class Workload:
         return self._runner(settings).traits() if is_built_in(settings.policy) else None
 
     def _query(self, settings: Settings, traits: Traits | None) -> LoadQuery:
-        needs = traits and traits.traffic
+        needs = traits if traits and traits.traffic else None
         # Reads may be billed. Without a goal, ours use traffic only to see the requests behind another kind of load.
         if needs and needs.goal_s is None and settings.load.source == "invocations" and is_built_in(settings.policy):
             needs = None

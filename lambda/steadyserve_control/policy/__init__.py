@@ -5,6 +5,7 @@ from steadyserve_control.policy.forecast import Forecast
 from steadyserve_control.policy.formula import desired_replicas
 from steadyserve_control.policy.hysteresis import Hysteresis
 from steadyserve_control.policy.latency import LatencyGoal
+from steadyserve_control.policy.traits import Traits
 
 __all__ = [
     "MAX_STATE_BYTES",
@@ -17,5 +18,6 @@ __all__ = [
     "Policy",
     "State",
     "Traffic",
+    "Traits",
     "desired_replicas",
 ]

@@ -103,15 +103,7 @@ class Decision:
 
 @runtime_checkable
 class Policy(Protocol):
-    """Anything that turns observations into replica counts.
-
-    A policy that learns may also offer ``warm_up_s``, the seconds of history that it wants, and a pure
-    ``warm_up(history) -> state``. ``history`` yields ``(Unix seconds, total load or None)`` for each minute,
-    oldest first. A policy with ``warm_up_on(observations) -> state`` gets whole observations instead.
-
-    The controller supplies ``traffic`` to a policy whose ``uses_traffic`` is true, since CloudWatch bills for each
-    metric read. It counts late requests for one that has a ``latency_goal_s``, whose load is requests a minute.
-    """
+    """Anything that turns observations into replica counts. One that needs more than the load has ``Traits``."""
 
     def decide(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
         """Decide without a clock, I/O or any change to the arguments. ``state`` is ``None`` at first."""

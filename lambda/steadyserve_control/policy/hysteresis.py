@@ -1,12 +1,13 @@
 """Follow the load, but only once it has pointed the same way for a while."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from steadyserve_control.policy.decision import Bounds, Decision, Observation, State
 from steadyserve_control.policy.demand import describe_demand, read_demand
 from steadyserve_control.policy.formula import FLOAT_NOISE, round_up, smoothed_replicas
 from steadyserve_control.policy.seconds import Seconds
+from steadyserve_control.policy.traits import BuiltIn, Traits
 from steadyserve_control.spec.checks import check_count, check_number, is_finite
 
 _STATE_FORMAT = 1
@@ -22,7 +23,7 @@ class _Wait(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hysteresis:
+class Hysteresis(BuiltIn):
     """Keep each replica near ``target``, and change the count only after a delay.
 
     Given the requests behind the load, it sees through a queue and a saturated percentage. Its times are in seconds,
@@ -53,8 +54,6 @@ class Hysteresis:
     max_step_down: int | None = None
     max_gap_s: Seconds = Seconds(240)  # noqa: RUF009
 
-    uses_traffic: ClassVar[bool] = True
-
     def __post_init__(self) -> None:
         for name in ("target", "smoothing_factor", "max_gap_s"):
             check_number(name, getattr(self, name), above=0)
@@ -67,6 +66,11 @@ class Hysteresis:
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), at_least=1)
         check_number("tolerance", self.tolerance, at_least=0, below=1)
+
+    @property
+    def traits(self) -> Traits:
+        """What it needs from whoever runs it."""
+        return Traits(traffic=True, max_gap_s=self.max_gap_s)
 
     @property
     def up_factor(self) -> float:

@@ -10,7 +10,7 @@ from steadyserve_control.spec.checks import check_choice, check_count, check_num
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.signals import PERCENT, SIGNALS, Objection, judge_percent
-from steadyserve_control.spec.stored_policy import is_built_in, is_policy_json
+from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 1
 _FORMAT_WITH_MINIMUMS = 2  # Written only where it is needed, so that other settings stay as they were deployed.
@@ -136,7 +136,9 @@ class Settings:
 
     def live_values(self) -> dict[str, Any]:
         """Return the settings that can be changed without a deploy, by name."""
-        of_policy = {name: value for name, value in self.policy["settings"].items() if _is_plain(value)}
+        stored = self.policy["settings"]
+        given = stored | added_settings(self.policy["class"]) | stored  # In the order of the class.
+        of_policy = {name: value for name, value in given.items() if _is_plain(value)}
         return of_policy | {name: getattr(self, name) for name in _LIVE_SETTINGS}
 
     def belongs_to_policy(self, name: str) -> bool:

@@ -6,11 +6,11 @@ Any class works whose constructor arguments are kept in attributes of the same n
 import importlib
 import inspect
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from steadyserve_control.spec.built_in_policies import BUILT_IN_MODULE, BUILT_IN_POLICIES
 from steadyserve_control.spec.checks import is_finite
-
-BUILT_IN_MODULE = "steadyserve_control.policy"
 
 
 def policy_to_json(policy: object) -> dict[str, Any]:
@@ -34,10 +34,21 @@ def policy_to_json(policy: object) -> dict[str, Any]:
                 "or keep each keyword argument in an attribute of the same name"
             )
         settings[name] = _value_to_json(f"{kind.__name__}.{name}", getattr(policy, name))
-    # Built-in policies are stored under their public name, so that their modules are free to move.
-    exported = getattr(importlib.import_module(BUILT_IN_MODULE), kind.__name__, None) is kind
-    module = BUILT_IN_MODULE if exported else kind.__module__
-    return {"class": f"{module}:{kind.__name__}", "settings": settings}
+    public = f"{BUILT_IN_MODULE}:{kind.__name__}"
+    if public not in BUILT_IN_POLICIES or BUILT_IN_POLICIES[public].kind is not kind:
+        return {"class": f"{kind.__module__}:{kind.__name__}", "settings": settings}
+    defaults = added_settings(public).items()
+    return {"class": public, "settings": dict(one for one in settings.items() if one not in defaults)}
+
+
+@cache
+def added_settings(stored_class: str) -> dict[str, Any]:
+    """Return the settings that a built-in policy gained after its release, with the defaults that are not stored."""
+    if (row := BUILT_IN_POLICIES.get(stored_class)) is None:
+        return {}
+    return {
+        one.name: one.default for one in list(inspect.signature(row.kind).parameters.values())[row.first_settings :]
+    }
 
 
 def policy_from_json(document: Mapping[str, Any]) -> Any:

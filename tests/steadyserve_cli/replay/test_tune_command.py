@@ -13,7 +13,7 @@ from steadyserve_cli.simulation.peers import TargetTracking
 from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.simulation.simulator import Fleet, Run, simulate
 from steadyserve_cli.traces.trace import Trace
-from steadyserve_control.spec.costs import CONTROLLER_MONTHLY_USD
+from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
 from tests.support.loadtests import arrival_times, queue_latencies
 
 TUNE = "tune traffic.csv --capacity 100 --max 30"

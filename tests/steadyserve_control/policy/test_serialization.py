@@ -2,7 +2,10 @@ import json
 
 import pytest
 
-from steadyserve_control.policy import Hysteresis
+from steadyserve_control.policy import Hysteresis, LatencyGoal
+from steadyserve_control.spec import settings as settings_module
+from steadyserve_control.spec import stored_policy
+from steadyserve_control.spec.built_in_policies import BUILT_IN_POLICIES
 from steadyserve_control.spec.stored_policy import is_built_in, policy_from_json, policy_modules, policy_to_json
 from tests.support.controller.policies import Forgetful, Plain
 
@@ -63,3 +66,18 @@ def test_what_could_not_be_rebuilt_is_refused(policy, message):
 def test_damaged_documents(name, settings, message):
     with pytest.raises(ValueError, match=message):
         policy_from_json({"class": name, "settings": settings})
+
+
+def test_a_setting_added_after_a_release_is_stored_only_if_it_is_used_and_can_still_be_changed_live(monkeypatch):
+    name = "steadyserve_control.policy:Hysteresis"
+    monkeypatch.setitem(BUILT_IN_POLICIES, name, BUILT_IN_POLICIES[name]._replace(first_settings=1))
+    monkeypatch.setattr(stored_policy, "added_settings", stored_policy.added_settings.__wrapped__)
+    monkeypatch.setattr(settings_module, "added_settings", stored_policy.added_settings)
+    stored = policy_to_json(Hysteresis(target=4, max_step_up=2))
+    assert stored["settings"] == {"target": 4, "max_step_up": 2}
+    changed = settings_module.Settings("variant", stored, 1, 9).with_values({"max_step_down": 3})
+    assert policy_from_json(changed.policy) == Hysteresis(target=4, max_step_up=2, max_step_down=3)
+
+
+def test_a_latency_goal_is_stored_as_it_was_released():
+    assert policy_to_json(LatencyGoal(0.3))["settings"] == {"seconds": 0.3, "percent": 99, "first_chunk": False}

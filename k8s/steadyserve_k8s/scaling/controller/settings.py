@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from steadyserve_control.policy import Policy
+from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
@@ -53,7 +54,7 @@ def settings_of(
 
 
 def _has_goal(policy: object) -> bool:
-    return getattr(policy, "latency_goal_s", None) is not None
+    return traits_of(policy).goal_s is not None
 
 
 def _check_goal(policy: Policy, load: Load, server: ModelServer) -> None:
@@ -65,7 +66,7 @@ def _check_goal(policy: Policy, load: Load, server: ModelServer) -> None:
         raise ValueError(
             f"load ({load}) tells a latency goal nothing of late requests; leave it out, or pass Load.gateway(...)"
         )
-    if getattr(policy, "first_chunk", False) and server.first_chunk is None:
+    if traits_of(policy).first_chunk and server.first_chunk is None:
         raise ValueError(f"first_chunk (True) has no meaning for {server.label}, which does not stream; leave it out")
 
 

@@ -14,6 +14,7 @@ from steadyserve_control.policy.forecast.memory import DAMAGE, Memory
 from steadyserve_control.policy.formula import round_up
 from steadyserve_control.policy.hysteresis import Hysteresis
 from steadyserve_control.policy.seconds import Seconds
+from steadyserve_control.policy.traits import TWO_WEEKS_S, Learning, Traits
 from steadyserve_control.spec.checks import check_number
 
 # Fractions of a replica that are not worth a whole one: of the expected peak, and of the peak with its headroom.
@@ -27,7 +28,7 @@ _IN_MARGIN = 0.2
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Forecast(Learning):
     """Order replicas before they are needed, from the cycles and the noise that the load has shown so far.
 
     It never scales out later than ``Hysteresis(target)`` would. On its first day without a warm-up, after a gap, and
@@ -49,9 +50,7 @@ class Forecast:
     max_changes_per_hour: float = 8
     metric_delay_s: Seconds = Seconds(USUAL_AGE_S)  # noqa: RUF009
 
-    uses_traffic: ClassVar[bool] = True
-    warm_up_s: ClassVar[float] = 2 * WEEK * 60
-    """How much history ``warm_up`` wants: two weeks show whether one week is like the last."""
+    traits: ClassVar[Traits] = Traits(traffic=True, warm_up_s=TWO_WEEKS_S)
 
     def __post_init__(self) -> None:
         check_number("target", self.target, above=0)
@@ -59,10 +58,6 @@ class Forecast:
         check_number("headroom", self.headroom, at_least=0, below=100)
         check_number("max_changes_per_hour", self.max_changes_per_hour, at_least=2)
         check_number("metric_delay_s", self.metric_delay_s, at_least=0, below=600)
-
-    def warm_up(self, history: Iterable[tuple[float, float | None]]) -> State:
-        """Return the state after ``history``: ``(Unix seconds, total load or None)`` for each minute, oldest first."""
-        return self.warm_up_on(Observation(time, load, 0, 0) for time, load in history)
 
     def warm_up_on(self, observations: Iterable[Observation]) -> State:
         """Return the state after past observations, one for each minute, oldest first."""

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar
 
 from steadyserve_control.policy.decision import Bounds, Decision, Observation, State, describe_change, is_amount
 from steadyserve_control.policy.forecast.forecaster import DAY, HOUR, Forecaster
-from steadyserve_control.policy.forecast.history import WEEK
 from steadyserve_control.policy.forecast.memory import DAMAGE
 from steadyserve_control.policy.formula import round_up
 from steadyserve_control.policy.latency.curve import FEW, Minute
 from steadyserve_control.policy.latency.memory import Memory
 from steadyserve_control.policy.latency.reach import KEEPING_UP
 from steadyserve_control.policy.seconds import Seconds
+from steadyserve_control.policy.traits import TWO_WEEKS_S, Learning, Traits
 from steadyserve_control.spec.checks import check_number
 from steadyserve_control.spec.names import ALLOWANCE, CAPACITY, PEAK
 
@@ -27,7 +26,7 @@ _LARGEST = 1e15
 
 
 @dataclass(frozen=True)
-class LatencyGoal:
+class LatencyGoal(Learning):
     """Answer ``percent`` of the requests within ``seconds``, on as few replicas as that takes.
 
     It learns from live traffic how many requests a replica carries, how long one takes to start, and when the requests
@@ -43,9 +42,6 @@ class LatencyGoal:
     percent: float = 99
     first_chunk: bool = False
 
-    uses_traffic: ClassVar[bool] = True
-    warm_up_s: ClassVar[float] = 2 * WEEK * 60
-
     def __post_init__(self) -> None:
         check_number("seconds", self.seconds, above=0)
         check_number("percent", self.percent, at_least=50, at_most=99.99)
@@ -53,13 +49,14 @@ class LatencyGoal:
             raise ValueError(f"first_chunk is {self.first_chunk!r}; give True or False")
 
     @property
+    def traits(self) -> Traits:
+        """What it needs from whoever runs it."""
+        return Traits(self.seconds, self.first_chunk, traffic=True, warm_up_s=TWO_WEEKS_S)
+
+    @property
     def latency_goal_s(self) -> float:
         """The latency above which the controller counts a request as late."""
         return self.seconds
-
-    def warm_up(self, history: Iterable[tuple[float, float | None]]) -> State:
-        """Return the state after ``(Unix seconds, requests or None)`` for each minute, which teaches the forecast."""
-        return self.warm_up_on(Observation(time, load, 0, 0) for time, load in history)
 
     def warm_up_on(self, observations: Iterable[Observation]) -> State:
         """Return the state after past minutes, oldest first. What was late in them is not held against it."""

@@ -10,8 +10,9 @@ from pytest import approx
 from steadyserve_control.kubernetes.load import PrometheusLoads
 from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.transport import HttpError, HttpServer
-from steadyserve_control.loop.ports import LoadQuery, TrafficNeeds
+from steadyserve_control.loop.ports import LoadQuery
 from steadyserve_control.loop.record import Record
+from steadyserve_control.policy import Traits
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.settings import Settings
@@ -21,7 +22,7 @@ from tests.support.kubernetes.charts import Manifests, new_chart
 from tests.support.kubernetes.tf_server import TfMetrics
 
 NOW = 1_700_000_040
-GOAL = TrafficNeeds(goal_s=0.3)
+GOAL = Traits(goal_s=0.3)
 LONG_NAME = "a-prefix-from-an-overlay-" + "r" * 30
 # Latencies of 100 ms and an exponential wait of 50 ms in the mean, of which e ** -4 are over 300 ms.
 QUEUED = [0.1 - 0.05 * math.log(1 - (index + 0.5) / 600) for index in range(600)]
@@ -132,7 +133,7 @@ def test_a_minute_s_traffic_whatever_the_scrape_interval_or_the_name(source, nam
 )
 def test_each_load_is_a_total_and_comes_with_traffic_only_if_asked(source, load, total):
     assert source("steady", load, needs=None).read()[:3] == (approx(total, rel=1e-3), 0, None)
-    assert source("steady", load, TrafficNeeds()).read().traffic.requests == approx(1800)
+    assert source("steady", load, Traits()).read().traffic.requests == approx(1800)
 
 
 def test_idle_pods_are_no_load(source):
@@ -196,7 +197,7 @@ def test_a_bad_query_says_what_is_wrong(source, query, error, message):
 
 
 def test_history_is_what_each_past_tick_would_have_read(source):
-    history = source("old", needs=TrafficNeeds(), ready=1).history(3 * 86_400)
+    history = source("old", needs=Traits(), ready=1).history(3 * 86_400)
     assert 1498 <= len(history) <= 1500
     assert [seen.time for seen in history] == list(range(NOW - 60 * len(history), NOW, 60))
     for seen in history[2:]:
