@@ -10,6 +10,7 @@ from steadyserve_control.spec.instance_types import InstanceType
 from steadyserve_control.spec.kinds import Kind, canonical
 from steadyserve_control.spec.metrics import Metric
 from steadyserve_control.spec.model_servers import GpuUse
+from steadyserve_control.spec.tracking import OF_GPUS, gpu_share
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,7 @@ class ScalingSubject:
     def busy_gpu_share(self) -> float:
         """The share of a component's GPUs that its model works on. CloudWatch averages over all that it reserves."""
         use = self.gpu_uses[0] if self.gpu_uses else None
-        reserved = self.reserved_gpus
-        return use.count / reserved if use and reserved and not is_token(reserved) else 1
+        return gpu_share(use.count if use else None, self.reserved_gpus)
 
     def dimensions(self, metric: Metric) -> dict[str, str]:
         """Return the CloudWatch dimensions of a metric for this variant or component."""
@@ -84,6 +84,10 @@ class ScalingSubject:
         if metric.summed_over is None:
             return 1
         return self.vcpus() if metric.summed_over == "vcpus" else self.gpus()
+
+    def _busy_parts(self, metric: Metric) -> float:
+        """How many times `metric.full` a replica reads when it is fully busy."""
+        return self.devices(metric) * (self.busy_gpu_share if metric.measure in OF_GPUS else 1)
 
     def require_gpu(self) -> None:
         """Raise ``ValueError`` if an instance type has no GPU, or the model uses none."""

@@ -7,14 +7,14 @@ from steadyserve.checks import warn
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_finite, is_token
 from steadyserve_control.spec.metrics import Measure, Metric, find_metric
+from steadyserve_control.spec.tracking import OF_GPUS
 
 NEVER_ZERO = (Measure.CPU, Measure.MEMORY, Measure.GPU_MEMORY)
 """What an idle replica still uses."""
-_OF_GPUS = (Measure.GPU, Measure.GPU_MEMORY)
 
 
 def warn_of_measure(scope: Construct, subject: ScalingSubject, measure: Measure) -> None:
-    if measure in _OF_GPUS and subject.presumes_gpus:
+    if measure in OF_GPUS and subject.presumes_gpus:
         warn(
             scope,
             "gpusPresumed",
@@ -64,8 +64,7 @@ def _own_utilisation(subject: ScalingSubject, metric: cloudwatch.IMetric) -> Met
 
 def _ceiling(subject: ScalingSubject, metric: Metric) -> float | None:
     try:
-        devices = subject.devices(metric)
+        parts = subject._busy_parts(metric)
     except ValueError:  # The count is unknown, or differs within a pool.
         return None
-    share = subject.busy_gpu_share if metric.measure in _OF_GPUS else 1
-    return None if metric.full is None or is_token(devices) else metric.full * devices * share
+    return None if metric.full is None or is_token(parts) else metric.full * parts

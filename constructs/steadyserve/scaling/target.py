@@ -17,7 +17,8 @@ from steadyserve.scaling import tracking
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import NAMESPACE, Kind
-from steadyserve_control.spec.signals import POLICY_PREFIX, SIGNALS
+from steadyserve_control.spec.signals import SIGNALS
+from steadyserve_control.spec.tracking import Json, tracking_policy
 from steadyserve_control.spec.waking import WAKE_ID, WAKE_RULES, wake_alarm, wake_policy
 
 ScheduledAction = appscaling.CfnScalableTarget.ScheduledActionProperty
@@ -82,20 +83,13 @@ class Target:
         if self._gave_way:
             raise ValueError(f"{self._scope.node.path} is scaled by the Lambda, and {what} would fight it; {fix}")
 
-    def track(self, id: str, metric: str | tracking.Custom, target: float, options: Mapping[str, Any]) -> None:
-        configuration = tracking.configuration(metric, target, options)
+    def track(self, id: str, metric: Json, target: float, options: Mapping[str, Any]) -> None:
+        policy = tracking_policy(id, {"TargetValue": target, **metric, **tracking.settings(options)})
         if earlier := self._tracked.get(repr(metric)):
             raise ValueError(f"{earlier!r} already tracks this metric, and AWS allows one policy for each; keep one")
         self._check_policy(id)
         if self.resource:
-            appscaling.CfnScalingPolicy(
-                self._scope,
-                id,
-                policy_name=f"{POLICY_PREFIX}{id}",
-                policy_type="TargetTrackingScaling",
-                scaling_target_id=self._id,
-                target_tracking_scaling_policy_configuration=configuration,
-            )
+            appscaling.CfnScalingPolicy(self._scope, id, scaling_target_id=self._id, **_as_keywords(policy))
         self._tracked[repr(metric)] = id
         self._policies.append(id)
 
@@ -199,7 +193,7 @@ def _as_keywords(properties: dict[str, Any]) -> dict[str, Any]:
 
     def inner(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key[0].lower() + key[1:]: inner(item) for key, item in value.items()}
+            return {key[0].lower() + key[1:]: inner(item) for key, item in value.items() if item is not None}
         return list(map(inner, value)) if isinstance(value, list) else value
 
     return {re.sub("(?<=.)(?=[A-Z])", "_", key).lower(): inner(value) for key, value in properties.items()}

@@ -1,23 +1,23 @@
-"""The parts of a target tracking policy."""
-
-from __future__ import annotations
+"""Turns a signal, or a metric of the CDK's, into what a target tracking policy follows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from aws_cdk import Duration, Token
 from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk.aws_applicationautoscaling import CfnScalingPolicy
 
 from steadyserve.checks import seconds_of
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.metrics import Metric
-from steadyserve_control.spec.signals import SCALE_IN_COOLDOWN_S, SCALE_OUT_COOLDOWN_S
-
-Custom = CfnScalingPolicy.CustomizedMetricSpecificationProperty
-_Query = CfnScalingPolicy.TargetTrackingMetricDataQueryProperty
+from steadyserve_control.spec.tracking import (
+    COOLDOWN_KEYWORDS,
+    CUSTOM,
+    Json,
+    custom_metric,
+    specification,
+    target_value,
+)
 
 _STATISTICS = ("Average", "Minimum", "Maximum", "SampleCount", "Sum")
 
@@ -30,95 +30,43 @@ class TrackingOptions(TypedDict, total=False):
     disable_scale_in: bool
 
 
-@dataclass(frozen=True)
-class _Stat:
-    namespace: str
-    name: str
-    dimensions: dict[str, str]
-    statistic: str
-    unit: str | None = None
-
-    def alone(self) -> Custom:
-        dimensions = [CfnScalingPolicy.MetricDimensionProperty(name=k, value=v) for k, v in self.dimensions.items()]
-        return Custom(
-            namespace=self.namespace,
-            metric_name=self.name,
-            dimensions=dimensions or None,
-            statistic=self.statistic,
-            unit=self.unit,
-        )
-
-    def as_input(self, id: str) -> _Query:
-        dimensions = [
-            CfnScalingPolicy.TargetTrackingMetricDimensionProperty(name=k, value=v) for k, v in self.dimensions.items()
-        ]
-        metric = CfnScalingPolicy.TargetTrackingMetricProperty(
-            namespace=self.namespace, metric_name=self.name, dimensions=dimensions or None
-        )
-        stat = CfnScalingPolicy.TargetTrackingMetricStatProperty(metric=metric, stat=self.statistic, unit=self.unit)
-        return _Query(id=id, metric_stat=stat, return_data=False)
+def settings(options: Mapping[str, Any]) -> Json:
+    """The cooldowns and the switch among a call's arguments."""
+    given = {key: name for key, name in COOLDOWN_KEYWORDS.items() if options[name] is not None}
+    cooldowns = {key: seconds_of(name, options[name]) for key, name in given.items()}
+    return cooldowns | {"DisableScaleIn": options["disable_scale_in"] or None}
 
 
-def configuration(
-    metric: str | Custom, target: float, options: Mapping[str, Any]
-) -> CfnScalingPolicy.TargetTrackingScalingPolicyConfigurationProperty:
-    """A policy's settings. A `metric` that is text is one of AWS's predefined types."""
-    scale_out, scale_in = options.get("scale_out_cooldown"), options.get("scale_in_cooldown")
-    return CfnScalingPolicy.TargetTrackingScalingPolicyConfigurationProperty(
-        target_value=target,
-        predefined_metric_specification=(
-            CfnScalingPolicy.PredefinedMetricSpecificationProperty(predefined_metric_type=metric)
-            if isinstance(metric, str)
-            else None
-        ),
-        customized_metric_specification=None if isinstance(metric, str) else metric,
-        scale_out_cooldown=SCALE_OUT_COOLDOWN_S if scale_out is None else seconds_of("scale_out_cooldown", scale_out),
-        scale_in_cooldown=SCALE_IN_COOLDOWN_S if scale_in is None else seconds_of("scale_in_cooldown", scale_in),
-        disable_scale_in=options.get("disable_scale_in") or None,
-    )
-
-
-def published(subject: ScalingSubject, metric: Metric, target: float, share: float = 1) -> tuple[str | Custom, float]:
-    """What to track for one of SageMaker's own metrics, and at which value.
-
-    For a metric that has a ceiling, `target` is a percent of the `share` of that ceiling which can be reached.
-    """
-    average = _Stat(metric.namespace, metric.name, subject.dimensions(metric), "Average", metric.unit)
-    tracked = metric.predefined or average.alone()
-    parts = subject.devices(metric) if share == 1 else share
+def published(subject: ScalingSubject, metric: Metric, target: float) -> tuple[Json, float]:
+    """What to track for one of SageMaker's own metrics, and at which value. With a ceiling, `target` is a percent."""
+    tracked, parts = specification(metric, subject.dimensions(metric), metric.unit), subject._busy_parts(metric)
     if metric.full is None or (metric.full, parts) == (100, 1):
         return tracked, target
     if not is_token(target) and not is_token(parts):
-        return tracked, round(target * parts * metric.full / 100, 9)
+        return tracked, target_value(target, parts * metric.full)
     if metric.predefined:
         raise ValueError("percent is a token, which CloudFormation cannot turn into AWS's ratio; give a number")
     # CloudFormation cannot multiply, so CloudWatch divides instead.
-    percent = _Query(
-        id="share", expression=f"total / {Token.as_string(parts) if is_token(parts) else parts}", return_data=True
-    )
-    return Custom(metrics=[average.as_input("total"), percent]), target
+    percent = f"total / {Token.as_string(parts) if is_token(parts) else parts}"
+    return _math({"total": _as_input(tracked[CUSTOM])}, "share", percent), target
 
 
-def from_cloudwatch(metric: cloudwatch.IMetric) -> Custom:
+def from_cloudwatch(metric: cloudwatch.IMetric) -> Json:
     """A user's metric, or an expression as the list of queries that the service wants."""
     config = metric.to_metric_config()
-    if config.metric_stat:
-        stat = _stat_of(config.metric_stat)
+    if stat := config.metric_stat:
         if stat.statistic not in _STATISTICS and not is_token(stat.statistic):
             raise ValueError(
                 f"metric has the statistic {stat.statistic!r}, which target tracking refuses; "
                 f"use one of {', '.join(_STATISTICS)}, or scale_on_steps"
             )
-        return stat.alone()
+        return {CUSTOM: _custom(stat)}
     if config.math_expression is None or "SEARCH(" in config.math_expression.expression:
         raise ValueError("metric is a search, which cannot drive an alarm; name each metric in a MathExpression")
-    inputs: dict[str, _Query] = {}
-    _gather_inputs(config.math_expression, inputs)
-    result_id = "tracked"
+    inputs, result_id = _inputs(config.math_expression), "tracked"
     while result_id in inputs:
         result_id += "_"
-    result = _Query(id=result_id, expression=config.math_expression.expression, return_data=True)
-    return Custom(metrics=[*inputs.values(), result])
+    return _math(inputs, result_id, config.math_expression.expression)
 
 
 def has_own_period(metric: cloudwatch.IMetric) -> bool:
@@ -129,32 +77,35 @@ def has_own_period(metric: cloudwatch.IMetric) -> bool:
     return config.math_expression is not None and config.math_expression.period not in (60, 300)
 
 
-def _gather_inputs(expression: cloudwatch.MetricExpressionConfig, inputs: dict[str, _Query]) -> None:
+def _math(inputs: Mapping[str, Json], id: str, expression: str) -> Json:
+    queries = [{"Id": name, **query, "ReturnData": False} for name, query in inputs.items()]
+    return {CUSTOM: {"Metrics": [*queries, {"Id": id, "Expression": expression, "ReturnData": True}]}}
+
+
+def _inputs(expression: cloudwatch.MetricExpressionConfig) -> dict[str, Json]:
     # MathExpression has already refused one id for two different metrics.
+    inputs = {}
     for id, metric in expression.using_metrics.items():
         config = metric.to_metric_config()
         if config.metric_stat:
-            inputs[id] = _stat_of(config.metric_stat).as_input(id)
+            inputs[id] = _as_input(_custom(config.metric_stat))
         elif config.math_expression:
-            _gather_inputs(config.math_expression, inputs)
-            inputs[id] = _Query(id=id, expression=config.math_expression.expression, return_data=False)
+            inputs |= _inputs(config.math_expression) | {id: {"Expression": config.math_expression.expression}}
+    return inputs
 
 
-def _stat_of(config: cloudwatch.MetricStatConfig) -> _Stat:
+def _as_input(custom: Json) -> Json:
+    metric = {key: custom.get(key) for key in ("Namespace", "MetricName", "Dimensions")}
+    return {"MetricStat": {"Metric": metric, "Stat": custom["Statistic"], "Unit": custom.get("Unit")}}
+
+
+def _custom(config: cloudwatch.MetricStatConfig) -> Json:
     if elsewhere := config.account_override or config.region_override:
         raise ValueError(
             f"metric {config.metric_name!r} is read from {elsewhere!r}, and target tracking has no way to say so; "
             "give a metric of the stack's own account and region, without account= or region="
         )
-    return _Stat(
-        config.namespace,
-        config.metric_name,
-        {dimension.name: dimension.value for dimension in config.dimensions or []},
-        config.statistic,
-        _unit_name(config.unit_filter.name if config.unit_filter else None),
-    )
-
-
-def _unit_name(member: str | None) -> str | None:
-    """CloudWatch's spelling of a member of the CDK's `Unit`: `COUNT_PER_SECOND` is `Count/Second`."""
-    return member and member.replace("_PER_", "/").title()
+    dimensions = {dimension.name: dimension.value for dimension in config.dimensions or []}
+    # The CDK's COUNT_PER_SECOND is CloudWatch's Count/Second.
+    unit = config.unit_filter.name.replace("_PER_", "/").title() if config.unit_filter else None
+    return custom_metric(config.namespace, config.metric_name, dimensions, config.statistic, unit)

@@ -13,9 +13,8 @@ from steadyserve.scaling import risks, tracking
 from steadyserve.scaling.target import Target, unsuitable
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import check_number
-from steadyserve_control.spec.signals import PERCENT, SIGNALS, judge_percent
-
-_ARGUMENTS = {"invocations": "per_minute", "concurrency": "requests", "backlog": "per_instance"}
+from steadyserve_control.spec.signals import SIGNALS
+from steadyserve_control.spec.tracking import judge_target, target_keyword
 
 
 class TrackingMethods(Construct):
@@ -141,17 +140,15 @@ class TrackingMethods(Construct):
         return self
 
     def _track(self, name: str, target: float, arguments: Mapping[str, Any]) -> Self:
-        signal, subject, argument = SIGNALS[name], self._subject, _ARGUMENTS.get(name, PERCENT)
+        signal, subject = SIGNALS[name], self._subject
         metric = signal.tracked_metric(subject.kind)
         if metric is None:
             raise unsuitable(f"scale_on_{name}", subject.kind)
-        check_number(argument, target, above=0, at_most=100 if signal.unit == PERCENT else None)
-        if signal.unit == PERCENT:
-            raise_or_warn(self, judge_percent(argument, target))
+        check_number(target_keyword(name), target, above=0, at_most=100 if metric.full else None)
+        raise_or_warn(self, judge_target(target_keyword(name), target, metric))
         if signal.needs_gpu:
             subject.require_gpu()
-        share = subject.busy_gpu_share if signal.needs_gpu else 1
-        self._target.track(signal.policy_id, *tracking.published(subject, metric, target, share), arguments)
+        self._target.track(signal.policy_id, *tracking.published(subject, metric, target), arguments)
         risks.warn_of_measure(self, subject, metric.measure)
         if metric.measure in risks.NEVER_ZERO and not arguments["disable_scale_in"]:
             self._target.never_zero.append(f"scale_on_{name}")

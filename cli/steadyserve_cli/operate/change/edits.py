@@ -20,20 +20,13 @@ from steadyserve_cli.operate.model.tracking import (
 )
 from steadyserve_cli.operate.model.waking import wake_alarm, waking_alarms
 from steadyserve_cli.words import option
-from steadyserve_control.spec.checks import check_count, check_number, check_range
+from steadyserve_control.spec.checks import check_count, check_range
 from steadyserve_control.spec.kinds import Kind, check_minimum
 from steadyserve_control.spec.metrics import Metric
 from steadyserve_control.spec.model_servers import gpu_use
-from steadyserve_control.spec.signals import (
-    POLICY_PREFIX,
-    SCALE_IN_COOLDOWN_S,
-    SCALE_OUT_COOLDOWN_S,
-    SIGNALS,
-    judge_percent,
-)
+from steadyserve_control.spec.signals import SIGNALS
+from steadyserve_control.spec.tracking import judge_target, target_value, tracking_policy
 from steadyserve_control.spec.waking import WAKE_POLICY, wake_policy
-
-NEW_POLICY = {"ScaleOutCooldown": SCALE_OUT_COOLDOWN_S, "ScaleInCooldown": SCALE_IN_COOLDOWN_S}
 
 
 def with_bounds(part: Part, scaling: Scaling, low: int | None, high: int | None) -> Scaling:
@@ -117,13 +110,14 @@ def is_called(policy: Json, name: str, *, among: list[Json]) -> bool:
 
 
 def _own_policy(scaling: Scaling, signal: str) -> Json:
-    name = POLICY_PREFIX + SIGNALS[signal].policy_id
+    new = tracking_policy(SIGNALS[signal].policy_id, {})
+    name = new["PolicyName"]
     for policy in scaling.policies:
         if policy["PolicyName"] == name:
             if TRACKING in policy and signal_of(policy) is None:
                 return policy  # A construct writes metric math when the target is known only at deployment.
             raise ValueError(f"the policy {name} follows another metric; delete it first with --delete-policy {name}")
-    return {"PolicyName": name, "PolicyType": "TargetTrackingScaling", TRACKING: NEW_POLICY}
+    return new
 
 
 def _with_policy(scaling: Scaling, policy: Json) -> Scaling:
@@ -143,12 +137,9 @@ def _check_gpus_are_known(part: Part) -> None:
 
 
 def _target_value(part: Part, signal: str, metric: Metric, value: float, units: Json) -> float:
+    judge_target(signal, value, metric)
     if metric.full is None:
-        check_number(signal, value, above=0)
         return float(value)
-    check_number(signal, value, above=0)
-    if (objection := judge_percent(signal, value)) and objection.fatal:
-        raise ValueError(objection.message)
     if reason := why_mixed(metric, part):
         raise ValueError(reason)
     devices = metric.summed_over or ""
@@ -163,4 +154,4 @@ def _target_value(part: Part, signal: str, metric: Metric, value: float, units: 
         )
     if full == 0:
         raise ValueError(f"{why_no_gpu(part)}, so {option(signal)} would never scale it; use --cpu")
-    return round(value * full / 100, 6)
+    return target_value(value, full)

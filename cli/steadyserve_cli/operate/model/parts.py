@@ -10,9 +10,9 @@ from steadyserve_control.spec.kinds import NAMESPACE, UPDATING, Kind
 from steadyserve_control.spec.metrics import Metric
 from steadyserve_control.spec.model_servers import GpuUse
 from steadyserve_control.spec.names import WorkloadKey
+from steadyserve_control.spec.tracking import TRACKING as TRACKING
 from steadyserve_control.spec.waking import WAKE_RULES
 
-TRACKING = "TargetTrackingScalingPolicyConfiguration"
 STEPS = "StepScalingPolicyConfiguration"
 ACTION_LISTS = ("AlarmActions", "OKActions", "InsufficientDataActions")
 SUSPENSIONS = {

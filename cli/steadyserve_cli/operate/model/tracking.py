@@ -3,13 +3,12 @@
 import json
 
 from steadyserve_cli.operate.account import Json
-from steadyserve_cli.operate.model.parts import TRACKING, Part
+from steadyserve_cli.operate.model.parts import Part
 from steadyserve_cli.words import option
 from steadyserve_control.spec.metrics import PUBLISHED, Metric
 from steadyserve_control.spec.signals import SIGNALS
+from steadyserve_control.spec.tracking import CUSTOM, OF_GPUS, PREDEFINED, TRACKING, gpu_share, specification
 
-CUSTOM = "CustomizedMetricSpecification"
-PREDEFINED = "PredefinedMetricSpecification"
 DEVICES = {"vcpus": "vCPUs", "gpus": "GPUs"}
 
 
@@ -54,10 +53,9 @@ def ceilings(metric: Metric, part: Part, devices: int | None = None) -> dict[str
     """Return the most that a percent metric can read on each of the part's types. `devices` overrides their counts."""
     if metric.full is None:
         return {}
-    uses = part.gpu_use if needs_gpu(signal_for(metric)) else {}
+    uses = part.gpu_use if metric.measure in OF_GPUS else {}
     if metric.summed_over is None:
-        # A component's figure is a share of the GPUs that it reserves.
-        shares = {key: uses[key].count / count for key, count in part.reserved_gpus.items() if key in uses}
+        shares = {key: gpu_share(uses[key].count, count) for key, count in part.reserved_gpus.items() if key in uses}
         return {key: metric.full * share for key, share in shares.items()} or {"": metric.full}
     counts = part.devices(metric.summed_over)
     counts = {key: count or devices if part.pools else devices or count for key, count in counts.items()}
@@ -99,15 +97,11 @@ def metric_name_of(policy: Json) -> str:
 
 def with_metric(configuration: Json, metric: Metric, part: Part) -> Json:
     rest = {name: value for name, value in configuration.items() if name not in (CUSTOM, PREDEFINED)}
-    if metric.predefined:
-        return rest | {PREDEFINED: {"PredefinedMetricType": metric.predefined}}
-    dimensions = [{"Name": name, "Value": value} for name, value in part.dimensions(metric).items()]
-    named = {"Namespace": metric.namespace, "MetricName": metric.name}
-    return rest | {CUSTOM: named | {"Dimensions": dimensions, "Statistic": metric.statistic}}
+    return rest | specification(metric, part.dimensions(metric))
 
 
-def dimensions_of(specification: Json) -> Json:
-    return {dimension["Name"]: dimension["Value"] for dimension in specification.get("Dimensions", [])}
+def dimensions_of(metric: Json) -> Json:
+    return {dimension["Name"]: dimension["Value"] for dimension in metric.get("Dimensions", [])}
 
 
 def why_no_gpu(part: Part) -> str:

@@ -5,17 +5,15 @@ import re
 from collections.abc import Iterator
 
 from steadyserve_cli.operate.account import Account, Json
-from steadyserve_cli.operate.change.edits import NEW_POLICY
 from steadyserve_cli.operate.change.portable import is_over, portable
 from steadyserve_cli.operate.model.parts import STEPS, TRACKING, Part, Scaling
-from steadyserve_cli.operate.model.tracking import CUSTOM, dimensions_of, full_scale, metric_of, signal_for, why_no_data
+from steadyserve_cli.operate.model.tracking import dimensions_of, full_scale, metric_of, signal_for, why_no_data
 from steadyserve_cli.operate.model.waking import waking_alarms
 from steadyserve_cli.operate.model.wording import AWS_COOLDOWN_S, number, suspensions
 from steadyserve_control.spec.signals import POLICY_PREFIX, SIGNALS, judge_percent
+from steadyserve_control.spec.tracking import COOLDOWN_KEYWORDS, CUSTOM, NEW_POLICY, target_keyword
 from steadyserve_control.spec.waking import SEEN_AT_ZERO
 
-_KEYWORDS = {"invocations": "per_minute", "concurrency": "requests", "backlog": "per_instance"}
-_COOLDOWNS = {"ScaleOutCooldown": "scale_out_cooldown", "ScaleInCooldown": "scale_in_cooldown"}
 _IMPORTS = {
     "datetime.": "from datetime import datetime",
     "Duration.": "from aws_cdk import Duration",
@@ -77,7 +75,7 @@ def _tracking(part: Part, policy: Json) -> str | None:
     target, custom = configuration["TargetValue"], configuration.get(CUSTOM)
     options: Json = {
         keyword: _seconds(seconds)
-        for key, keyword in _COOLDOWNS.items()
+        for key, keyword in COOLDOWN_KEYWORDS.items()
         if (seconds := configuration.get(key, AWS_COOLDOWN_S)) != NEW_POLICY[key]
     }
     options["disable_scale_in"] = configuration.get("DisableScaleIn") or None
@@ -88,10 +86,9 @@ def _tracking(part: Part, policy: Json) -> str | None:
             part.dimensions(metric),
         )
         if is_usual and SIGNALS[signal].tracked_metric(part.kind) == metric:
-            if signal in _KEYWORDS:
-                return _call(f"scaling.scale_on_{signal}", **{_KEYWORDS[signal]: target}, **options)
-            if full and not judge_percent("percent", 100 * target / full):
-                return _call(f"scaling.scale_on_{signal}", percent=100 * target / full, **options)
+            value = 100 * target / full if full else target
+            if metric.full is None or (full and not judge_percent("percent", value)):
+                return _call(f"scaling.scale_on_{signal}", **{target_keyword(signal): value}, **options)
     if not custom:
         return None
     tracked = (
