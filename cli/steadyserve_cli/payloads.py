@@ -16,9 +16,10 @@ _CONTENT_TYPES = {
     ".json": JSON,
     ".jsonl": _JSON_LINES,
     ".ndjson": _JSON_LINES,
+    ".libsvm": "text/libsvm",
     ".npy": "application/x-npy",
 }
-_TEXT_TYPES = (JSON, _JSON_LINES, "text/csv", "text/plain")
+_TEXT_TYPES = (JSON, _JSON_LINES, "text/csv", "text/libsvm", "text/plain", "text/tab-separated-values")
 _FILE_PREFIXES = ("@", "file://", "fileb://")  # Habits from curl and the AWS CLI.
 _QUOTING = "in a shell, put JSON in single quotes"
 
@@ -109,12 +110,13 @@ def read_payloads(argument: str, content_type: str | None, *, each_line: bool) -
     named_type = content_type_of(argument.strip())
     if not each_line and (named_type != _JSON_LINES or content_type not in (None, JSON)):
         return [read_payload(argument, content_type)]
-    line_type = content_type or (named_type if named_type in ("text/csv", "text/plain") else JSON)
+    line_type = content_type or (named_type if named_type and named_type.startswith("text/") else JSON)
     payloads = []
     for number, line in enumerate(_lines(argument), start=1):
         if line.strip():
             if line_type == JSON:
-                _check_json(line, f"line {number} of {argument[:80]}")
+                advice = "put one whole request on each line; for another format, add --content-type"
+                _parse(line, f"line {number} of {argument[:80]}", advice)
             payloads.append(Payload(line.encode(), line_type))
     if not payloads:
         raise ValueError(f"{argument} is empty; put one request on each line")
@@ -132,10 +134,3 @@ def _lines(argument: str) -> list[str]:
     text = decode_text(read_payload(argument, "text/plain").body, argument)
     # Not splitlines(), which also splits at characters that JSON allows inside a string.
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
-def _check_json(line: str, where: str) -> None:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{where} is not JSON ({error}); put one whole request on each line") from error

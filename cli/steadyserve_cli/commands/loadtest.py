@@ -6,6 +6,9 @@ import itertools
 import os
 import re
 import shlex
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +23,7 @@ from steadyserve_cli.words import option
 if TYPE_CHECKING:
     from boto3 import Session
 
-    from steadyserve_cli.loadtest.measurements import Subject
+    from steadyserve_cli.loadtest.measurements import LoadTest, Subject
     from steadyserve_cli.loadtest.search import Plan
     from steadyserve_cli.loadtest.targets import Target
     from steadyserve_cli.simulation.goal import Goal
@@ -95,23 +98,48 @@ def command(session: Session, as_json: bool, words: tuple[str, ...], **options: 
         confirm("Send this load?", "nothing was sent")
 
     table = view.StepTable(err=as_json)
-    test = replace(Search(target, payloads, plan, table.sent, table.finished).run(), subject=subject)
-    table.clear()
-    try:
-        if as_json:
-            echo_json(test.to_json() | view.advice(test))
-        else:
-            view.echo_result(test)
-    finally:
+
+    def keep_step(so_far: LoadTest) -> None:
+        """The file comes first, since the terminal may be gone, and the process may not live to the end."""
+        write_loadtest(replace(so_far, subject=subject), output)
+        table.finished(so_far.steps[-1])
+
+    search = Search(target, payloads, plan, table.sent, keep_step)
+    with _stopping_on_signals(search.interrupt) as signals:
+        test = replace(search.run(), subject=subject)
         if test.steps:
             write_loadtest(test, output)
-            tune = f"steadyserve tune TRACE --loadtest {shlex.quote(str(output))}"
-            next_step = f" `{tune}` tries these lines on your traffic." if test.per_minute else ""
-            click.echo(f"Wrote {click.format_filename(output)}.{next_step}", err=True)
+    table.clear()
+    if as_json:
+        echo_json(test.to_json() | view.advice(test))
+    else:
+        view.echo_result(test)
+    if test.steps:
+        tune = f"steadyserve tune TRACE --loadtest {shlex.quote(str(output))}"
+        next_step = f" `{tune}` tries these lines on your traffic." if test.per_minute else ""
+        click.echo(f"Wrote {click.format_filename(output)}.{next_step}", err=True)
     if reason := view.why_it_stopped(test):
         echo_labelled("", reason, err=True)
-        capped = test.per_minute is not None and test.ending in (Ending.MAX_RATE, Ending.MAX_TIME)
-        raise click.exceptions.Exit(130 if test.ending is Ending.INTERRUPTED else 0 if capped else 1)
+        if test.ending is Ending.INTERRUPTED:
+            raise click.exceptions.Exit(128 + next(iter(signals), signal.SIGINT))
+        if test.per_minute is None or test.ending not in (Ending.MAX_RATE, Ending.MAX_TIME):
+            raise click.exceptions.Exit(1)
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
+    """Yield the signals that came. One that is ignored, as under `nohup`, stays so."""
+    came: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        came.append(number)
+        stop()
+
+    with ExitStack() as restoring:
+        for number in signal.Signals:
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+                restoring.callback(signal.signal, number, signal.signal(number, handle))
+        yield came
 
 
 def _check_usage(words: tuple[str, ...], options: dict[str, Any]) -> None:

@@ -16,8 +16,9 @@ from botocore.exceptions import NoCredentialsError
 from botocore.httpsession import get_cert_path
 from botocore.serialize import create_serializer
 
+from steadyserve_cli.loadtest.answers import BUSY_STATUSES, Answer, Failure, excerpt
 from steadyserve_cli.loadtest.measurements import Subject
-from steadyserve_cli.loadtest.targets import BUSY_STATUSES, Chunks, Failure, Fleet, count_replicas, excerpt
+from steadyserve_cli.loadtest.targets import Fleet, count_replicas
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name, read_endpoint
 from steadyserve_cli.operate.model import Endpoint, EndpointError, Part
@@ -27,6 +28,32 @@ from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
 # Signing costs as much as sending, and AWS takes a signature for five minutes.
 _SIGNATURE_REUSED_S = 30
+
+
+class _FramedAnswer(Answer):
+    """The container's stream, within AWS's frames."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._frames, self._unframed_bytes = EventStreamBuffer(), 0
+
+    def add(self, received: bytes) -> bool:
+        self._frames.add_data(received)
+        try:
+            frames = list(self._frames)
+        except ParserError as error:
+            raise Failure("the answer is not an event stream") from error
+        self._unframed_bytes += len(received) - sum(frame.prelude.total_length for frame in frames)
+        for frame in frames:
+            if frame.to_response_dict()["status_code"] != 200:
+                message = excerpt(frame.payload) or frame.headers.get(":error-message")
+                raise Failure(f"the stream failed: {message}", busy=b"ModelInvocationTimeExceeded" in frame.payload)
+        return super().add(b"".join(frame.payload for frame in frames))
+
+    def end(self) -> None:
+        if self._unframed_bytes:
+            raise Failure("the stream was cut short")
+        super().end()
 
 
 class EndpointTarget:
@@ -52,7 +79,7 @@ class EndpointTarget:
         self._credentials, self._headers = credentials, request["headers"]
         self._signed: dict[Payload, tuple[float, dict[str, str]]] = {}
         self._scope = runtime.service_model.signing_name, runtime.region_name
-        self.subject, self.first_fleet, self._look = subject, first_fleet, look
+        self.subject, self.first_fleet, self._look, self._stream = subject, first_fleet, look, stream
         self.url: str = runtime.endpoint_url.rstrip("/") + request["url_path"]
         self.ca_file: str | None = os.environ.get("AWS_CA_BUNDLE") or str(get_cert_path(True))
 
@@ -73,23 +100,12 @@ class EndpointTarget:
             # Whatever the container answers arrives as a ModelError, which has the container's own status.
             status = error.get("OriginalStatusCode", status)
             message = str(error.get("Message") or error.get("message") or message)[:300]
-        return Failure(f"{code} {message}", busy=status in BUSY_STATUSES or code == "ThrottlingException")
+        # A container that did not answer within SageMaker's minute has the status 0.
+        timed_out = status == 0 or "server error (0)" in message
+        return Failure(f"{code} {message}", busy=timed_out or status in BUSY_STATUSES or code == "ThrottlingException")
 
-    def chunks(self) -> Chunks:
-        buffer = EventStreamBuffer()
-
-        def read(received: bytes) -> bool:
-            buffer.add_data(received)
-            try:
-                messages = list(buffer)
-            except ParserError as error:
-                raise Failure("the answer is not an event stream", busy=False) from error
-            for message in messages:
-                if message.to_response_dict()["status_code"] != 200:
-                    raise Failure(f"the stream failed: {excerpt(message.payload)}", busy=False)
-            return any(message.payload.strip() for message in messages)
-
-        return read
+    def answer(self) -> Answer:
+        return _FramedAnswer() if self._stream else Answer()
 
     def fleet(self) -> Fleet | None:
         return self._look()

@@ -64,7 +64,7 @@ class _Stop(Exception):
 
 
 class Search:
-    """One load test. ``on_sent`` gets the rate and its step so far, and ``on_step`` each finished step."""
+    """One load test. ``on_sent`` gets the rate and its step so far, and ``on_step`` the test after each step."""
 
     def __init__(
         self,
@@ -72,38 +72,47 @@ class Search:
         payloads: Sequence[Payload],
         plan: Plan,
         on_sent: Callable[[float, Volley], None] = lambda rate, volley: None,
-        on_step: Callable[[Step], None] = lambda step: None,
+        on_step: Callable[[LoadTest], None] = lambda test: None,
     ) -> None:
         self._target, self._payloads, self._plan = target, payloads, plan
         self._on_sent, self._on_step = on_sent, on_step
         self._steps: list[Step] = []
         self._chance = random.Random(0)
+        self._started = datetime.now(UTC).isoformat(timespec="seconds")
+        self._task: asyncio.Task[_Stop] | None = None
 
     def run(self) -> LoadTest:
         """Return the steps that were finished, however the test ends."""
-        started = datetime.now(UTC).isoformat(timespec="seconds")
         self._deadline = time.monotonic() + self._plan.max_time_s
         try:
-            stop = asyncio.run(self._run_until_stopped())
-        except KeyboardInterrupt:
-            stop = _Stop(Ending.INTERRUPTED)
+            return self._so_far(asyncio.run(self._run_until_stopped()))
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            return self._so_far(_Stop(Ending.INTERRUPTED))
+
+    def interrupt(self) -> None:
+        """End the test as Ctrl-C does. A signal's handler may call this."""
+        if self._task and not self._task.done():
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def _so_far(self, stop: _Stop) -> LoadTest:
         plan, steps = self._plan, tuple(self._steps)
-        return LoadTest(self._target.subject, plan.goal, plan.arrivals, started, steps, stop.ending, stop.detail)
+        return LoadTest(self._target.subject, plan.goal, plan.arrivals, self._started, steps, stop.ending, stop.detail)
 
     async def _run_until_stopped(self) -> _Stop:
+        self._task, plan = asyncio.current_task(), self._plan
         try:
-            async with (
-                asyncio.timeout(self._plan.max_time_s),
-                open_sender(self._target, self._payloads, self._plan.goal) as sender,
-            ):
+            async with open_sender(self._target, self._payloads, plan.goal) as sender, asyncio.timeout(plan.max_time_s):
                 rate: float | Ending = await self._first_rate(sender)
                 while not isinstance(rate, Ending):
                     await self._step(sender, rate)
-                    rate = next_rate(self._steps, self._plan)
+                    rate = next_rate(self._steps, plan)
                 return _Stop(rate)
         except _Stop as stop:
             return stop
         except TimeoutError:
+            silent_s = time.monotonic() - (sender.unanswered_since or math.inf)
+            if silent_s > plan.goal.seconds:
+                return _Stop(Ending.ERRORS, f"the time ran out, with no answer for the last {format_latency(silent_s)}")
             return _Stop(Ending.MAX_TIME)
         except ExceptionGroup as group:  # Such as credentials that could not be renewed.
             return _Stop(Ending.ERRORS, explain(group.exceptions[0]))
@@ -140,7 +149,7 @@ class Search:
         if fleet != before:
             step = replace(step, verdict=Verdict.FLEET_CHANGED)
         self._steps.append(step)
-        self._on_step(step)
+        self._on_step(self._so_far(_Stop(Ending.INTERRUPTED)))
         if step.verdict is Verdict.FLEET_CHANGED:
             how = "its replicas were replaced" if str(fleet) == str(before) else f"{before}, then {fleet}"
             raise _Stop(Ending.FLEET_CHANGED, how)

@@ -4,13 +4,15 @@ import asyncio
 import errno
 import random
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import aiohttp
 
-from steadyserve_cli.loadtest.targets import Failure, Target, proxy_for
+from steadyserve_cli.loadtest.answers import Failure
+from steadyserve_cli.loadtest.targets import Target, proxy_for
 from steadyserve_cli.payloads import Payload
 from steadyserve_cli.simulation.goal import Goal
 
@@ -56,13 +58,18 @@ class Volley:
 
 
 class Sender:
-    """Holds the connections, which are kept from step to step."""
+    """Holds the connections, which are kept from step to step.
+
+    Attributes:
+        unanswered_since: When the first request went out since the server last gave any content.
+    """
 
     def __init__(self, http: aiohttp.ClientSession, target: Target, payloads: Sequence[Payload], goal: Goal) -> None:
         self._http, self._target, self._goal = http, target, goal
         self._payloads = _shuffled_rounds(payloads)
         self._proxy = proxy_for(target.url)
         self._timeout_s = max(10 * goal.seconds, 10)
+        self.unanswered_since: float | None = None
 
     async def one(self) -> Request:
         """Send one request on its own. It gets SageMaker's whole minute, since a first request may load the model."""
@@ -77,9 +84,9 @@ class Sender:
         judged = surely_late = 0
         pending: set[asyncio.Task[None]] = set()
 
-        async def sleep_until(time: float) -> None:
-            await asyncio.sleep(max(time - clock(), 0))
-            volley.lag_s = max(volley.lag_s, clock() - time)
+        async def sleep_until(moment: float) -> None:
+            await asyncio.sleep(max(moment - clock(), 0))
+            volley.lag_s = max(volley.lag_s, clock() - moment)
 
         def is_settled() -> bool:
             nonlocal judged, surely_late
@@ -132,7 +139,7 @@ class Sender:
 
     async def _exchange(self, request: Request, timeout_s: float) -> None:
         clock, payload = asyncio.get_running_loop().time, next(self._payloads)
-        headers = self._target.headers(payload)
+        headers, self.unanswered_since = self._target.headers(payload), self.unanswered_since or time.monotonic()
         async with (
             asyncio.timeout(timeout_s) as deadline,
             self._http.post(
@@ -141,18 +148,22 @@ class Sender:
         ):
             if not 200 <= response.status < 300:
                 raise self._target.failure(response, await response.read())
+            answer = self._target.answer()
             if not self._goal.first_chunk:
-                await response.read()
+                body = await response.read()
                 request.latency_s = clock() - request.due
+                answer.whole(body)
+                self.unanswered_since = None
                 return
-            holds_answer = self._target.chunks()
             # Read to the end: hanging up would free the server of work that real callers leave it.
             async for received in response.content.iter_any():
-                if holds_answer(received) and request.latency_s is None:
-                    request.latency_s = clock() - request.due
-                deadline.reschedule(clock() + timeout_s)
+                if answer.add(received):  # A ping neither stops the clock nor puts off the time-out.
+                    request.latency_s = request.latency_s or clock() - request.due
+                    self.unanswered_since = None
+                    deadline.reschedule(clock() + timeout_s)
+            answer.end()
             if request.latency_s is None:
-                raise Failure("the stream was empty", busy=False)
+                raise Failure("the stream had no content")
             request.stream_s = clock() - request.due - request.latency_s
 
 

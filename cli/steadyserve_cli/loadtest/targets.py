@@ -12,19 +12,9 @@ from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import ClientResponse
 
+from steadyserve_cli.loadtest.answers import BUSY_STATUSES, Answer, Failure, excerpt
 from steadyserve_cli.loadtest.measurements import Subject
 from steadyserve_cli.payloads import Payload
-
-BUSY_STATUSES = (429, 503, 504)
-"""What a server answers when it is overloaded rather than broken."""
-
-
-class Failure(Exception):
-    """A request that got no good answer. ``busy`` tells that less load would cure it."""
-
-    def __init__(self, message: str, *, busy: bool) -> None:
-        super().__init__(message)
-        self.busy = busy
 
 
 class Fleet(NamedTuple):
@@ -36,11 +26,6 @@ class Fleet(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.ready} of {self.desired} replicas ready"
-
-
-class Chunks(Protocol):
-    def __call__(self, received: bytes) -> bool:
-        """Take a stream's next bytes, and tell whether they hold some of the answer. Raise `Failure` for an error."""
 
 
 class Target(Protocol):
@@ -65,8 +50,8 @@ class Target(Protocol):
     def failure(self, response: ClientResponse, body: bytes) -> Failure:
         """Explain an answer whose status is not a success."""
 
-    def chunks(self) -> Chunks:
-        """Return a reader for one stream."""
+    def answer(self) -> Answer:
+        """Return a judge for one answer."""
 
     def fleet(self) -> Fleet | None:
         """Look at the replicas again."""
@@ -96,8 +81,8 @@ class UrlTarget:
     def failure(self, response: ClientResponse, body: bytes) -> Failure:
         return Failure(f"HTTP {response.status} {excerpt(body)}", busy=response.status in BUSY_STATUSES)
 
-    def chunks(self) -> Chunks:
-        return lambda received: bool(received.strip())
+    def answer(self) -> Answer:
+        return Answer()
 
     def fleet(self) -> Fleet | None:
         return _read_deployment(self.deployment) if self.deployment else None
@@ -112,10 +97,6 @@ def count_replicas(fleet: Fleet | None, given: int | None, name: str) -> int | N
     if given not in (None, fleet.ready):
         raise ValueError(f"--replicas is {given}, but {name} has {fleet.ready}; leave it out")
     return fleet.ready
-
-
-def excerpt(body: bytes) -> str:
-    return body[:300].decode(errors="replace")
 
 
 def proxy_for(url: str) -> str | None:

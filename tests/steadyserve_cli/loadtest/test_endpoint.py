@@ -111,13 +111,22 @@ def test_a_component_streams(run, aws):
     }
 
 
-def test_an_error_in_mid_stream_is_a_failure(run, aws):
-    body = event(b"word") + event(b'{"Message": "out of memory"}', "exception", "ModelStreamError")
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (event(b"word") + event(b'{"Message": "out of memory"}', "exception", "ModelStreamError"), "out of memory"),
+        (event(b'data: {"text": "a"}\n\ndata: {"err') + event(b'or": "no GPU"}\n\n'), "no GPU"),
+        (event(b'{"token": {"text": "a"}}\n'), "cut short"),
+        (event(b"word") + event(b"word")[:-3], "cut short"),
+        (event(b": ping\n\n"), "no content"),
+    ],
+)
+def test_a_stream_that_goes_wrong_is_a_failure(run, aws, body, message):
     aws.invoked = lambda: web.Response(body=body)
-    assert "out of memory" in run("ranker [1] --yes --stream", exits=1).stderr
+    assert message in run("ranker [1] --yes --stream", exits=1).stderr
 
 
-@pytest.mark.parametrize(("original", "verdict"), [(503, "broke"), (500, "errors")])
+@pytest.mark.parametrize(("original", "verdict"), [(503, "broke"), (0, "broke"), (500, "errors")])
 def test_a_model_error_is_read_by_the_containers_own_status(run, aws, original, verdict):
     error = {"Message": "Received server error", "OriginalStatusCode": original}
     failure = {"status": 424, "headers": {"x-amzn-ErrorType": "ModelError:http://internal"}}

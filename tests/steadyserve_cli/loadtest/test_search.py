@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from steadyserve_cli.loadtest.answers import Failure
 from steadyserve_cli.loadtest.fitting import fit_queue
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.measurements import Ending, Verdict
 from steadyserve_cli.loadtest.search import Plan, next_rate
 from steadyserve_cli.loadtest.sender import Request, Volley
-from steadyserve_cli.loadtest.targets import Failure
 from steadyserve_cli.simulation.goal import Goal
 from tests.support.loadtests import arrival_times, paper_loadtest, queue_latencies
 

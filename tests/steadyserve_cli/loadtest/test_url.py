@@ -110,7 +110,8 @@ def test_a_deployment_that_grows_voids_the_step(run, server, tmp_path, monkeypat
     assert Path("arguments").read_text().endswith("--namespace=serving -- ranker\n")
 
 
-def test_ctrl_c_keeps_the_steps_so_far(server, tmp_path):
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)])
+def test_a_signal_keeps_the_steps_so_far(server, tmp_path, name, status):
     options = f"--url {server.url} [1] --latency 20s --step 1 --max-time 5m --start-rate 5 --max-rate 200 --yes -o out"
     command = [Path(sys.executable).with_name("steadyserve"), "loadtest", *options.split()]
     with subprocess.Popen(
@@ -119,12 +120,13 @@ def test_ctrl_c_keeps_the_steps_so_far(server, tmp_path):
         stdout=subprocess.PIPE,
         text=True,
         # A shell has its background jobs ignore the signal, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
     ) as process:
         next(line for line in process.stdout if "held" in line)
-        process.send_signal(signal.SIGINT)
-        assert "One replica carries at least" in process.stdout.read()
-    assert (process.returncode, json.loads((tmp_path / "out").read_text())["ending"]) == (130, "interrupted")
+        process.send_signal(signal.Signals[name])
+        assert ("One replica carries at least" in process.stdout.read()) == (name != "SIGKILL")
+    kept = json.loads((tmp_path / "out").read_text())
+    assert (process.returncode, kept["ending"], kept["steps"][0]["per_second"]) == (status, "interrupted", 5)
 
 
 def volley_at(server, goal, offsets, on_sent=lambda volley: None):
@@ -189,3 +191,52 @@ def test_bad_input_is_refused_before_anything_is_sent(run, server, line, message
     usage = any(words in message for words in ("--url", "latency", "range", "colon", "--yes"))
     assert message in run(line.format(url=f"--url {server.url}"), exits=2 if usage else 1, input="y\n").stderr
     assert server.seen == []
+
+
+WORD = 'data: {"choices": [{"delta": {"content": "Good"}}]}\n\n'
+
+
+@pytest.mark.parametrize("option", ["--stream", ""])
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [('data: {"error": {"message": "the engine died"}}\n\ndata: [DONE]\n\n', "the engine died"), ("", "cut short")],
+)
+def test_a_stream_that_goes_wrong_after_its_200_has_failed(run, server, option, rest, message):
+    server.intercept = lambda seen: web.Response(text=WORD + rest, content_type="text/event-stream")
+    outcome = run(f"--url {server.url} [1] --yes {option}", exits=1)
+    assert message in outcome.stderr
+    assert "carries" not in outcome.stdout
+
+
+def test_a_ping_does_not_stop_the_first_chunks_clock(server):
+    async def pieces():
+        yield b': ping\n\ndata: {"choices": [{"delta": {"role": "assistant", "content": ""}}]}\n\n'
+        await asyncio.sleep(0.4)
+        yield f"{WORD}data: [DONE]\n\n".encode()
+
+    server.intercept = lambda seen: web.Response(body=pieces())
+    [request] = volley_at(server, Goal(20, first_chunk=True), [0]).requests
+    assert request.latency_s >= 0.4
+
+
+def test_time_that_runs_out_on_a_server_that_went_silent_is_a_failure(run, server):
+    server.intercept = lambda seen: setattr(server, "mean_s", 600) if len(server.seen) > 10 else None
+    assert "no answer for the last" in run(f"--url {server.url} [1] --yes --latency 1s --max-time 4", exits=1).stderr
+    assert (written()["ending"], written()["per_minute"]) == ("errors", 1200)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent_as"), [("rows.libsvm", "text/libsvm"), ("rows.tsv", "text/tab-separated-values")]
+)
+def test_each_line_of_another_format_is_sent_as_that(run, server, name, sent_as):
+    Path(name).write_text("1 1:0.5\r\n0 2:3\r\n")
+    run(f"--url {server.url} {name} --each-line --yes --start-rate 40")
+    assert {(seen.headers["Content-Type"], seen.body) for seen in server.seen} == {
+        (sent_as, b"1 1:0.5"),
+        (sent_as, b"0 2:3"),
+    }
+
+
+def test_lines_of_an_unknown_format_ask_for_their_type(run, server):
+    Path("rows").write_text("1 1:0.5\n")
+    assert "add --content-type" in run(f"--url {server.url} rows --each-line --yes", exits=1).stderr
