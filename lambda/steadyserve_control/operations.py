@@ -213,7 +213,7 @@ def _status(parameter: Parameter, item: Item) -> WorkloadStatus:
         *parameter.key,
         table=parameter.table,
         parameter=parameter.name,
-        policy=settings.policy["class"].rpartition(":")[2] if settings else None,
+        policy=settings.policy_name if settings else None,
         load_source=settings.load.source if settings else None,
         settings=settings.live_values() if settings else {},
         deployed=deployed.live_values() if deployed else {},

@@ -30,17 +30,24 @@ def effective_settings(
     deployment: Deployment, item: Item, record: Record, check: Callable[[Settings], object] = check_built_in
 ) -> EffectiveSettings:
     """Combine the deployed settings and the overrides. ``check`` raises ``ValueError`` for an unusable policy."""
+
+    def check_each(settings: Settings) -> None:
+        for one in settings.each_policy:
+            check(one)
+
     try:
         deployed = Settings.from_text(deployment.text)
         if deployed.part != deployment.key.part:
             raise ValueError(f"kind is {deployed.kind!r}, but the workload is a {deployment.key.part}")
-        check(deployed)
+        check_each(deployed)
     except Exception as error:  # Whatever the text does to its reader, it must not stop other workloads.
-        return EffectiveSettings(_last_good(record, check), None, {}, f"{deployment.origin} is damaged: {error}")
+        return EffectiveSettings(_last_good(record, check_each), None, {}, f"{deployment.origin} is damaged: {error}")
     try:
-        overrides = read_overrides(deployed, item.read_overrides(), check)
+        overrides = read_overrides(deployed, item.read_overrides(), check_each)
     except Exception as error:
-        return EffectiveSettings(_last_good(record, check), deployed, {}, f"the live overrides are damaged: {error}")
+        return EffectiveSettings(
+            _last_good(record, check_each), deployed, {}, f"the live overrides are damaged: {error}"
+        )
     return EffectiveSettings(deployed.with_values(overrides) if overrides else deployed, deployed, overrides, None)
 
 

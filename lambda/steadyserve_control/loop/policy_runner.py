@@ -48,7 +48,7 @@ class PolicyRunner:
         return self._call(WARM_UP_LIMIT_S, _warm_up, history)
 
     def decide(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
-        """Return a decision within the bounds, whose state can be stored."""
+        """Return a decision whose state can be stored."""
         try:
             return self._timed(_decide, observation, bounds, state)
         except PolicyError as error:
@@ -87,13 +87,11 @@ def _warm_up(stored: dict[str, Any], history: Sequence[Observation]) -> State:
 
 def _decide(stored: dict[str, Any], observation: Observation, bounds: Bounds, state: State) -> Decision:
     decision = policy_from_json(stored).decide(observation, bounds, _storable(state))
-    replicas = int(operator.index(decision.replicas))
-    bounded = bounds.clamp(replicas)
-    reason = str(decision.reason) + ("" if bounded == replicas else f" (bounded to {bounded})")
+    replicas, reason = int(operator.index(decision.replicas)), str(decision.reason)
     problem = getattr(decision, "problem", None)
     given = getattr(decision, "beliefs", {})
     beliefs = {name: float(given[name]) for name in BELIEFS if is_finite(given.get(name))}
-    return Decision(bounded, reason, _storable(decision.state), str(problem) if problem else None, beliefs)
+    return Decision(replicas, reason, _storable(decision.state), str(problem) if problem else None, beliefs)
 
 
 def _storable(state: State) -> State:

@@ -1,12 +1,16 @@
 """What the controller remembers about a workload between ticks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from steadyserve_control.policy import State
+from steadyserve_control.spec.settings import Settings, bases_of
 
-RECORD_FORMAT = 2
-_READABLE_FORMATS = (1, RECORD_FORMAT)  # The second only added fields, each with a default.
+RECORD_FORMAT = 3
+"""Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
+_FIELDS_OF_FORMAT_3 = {"other_memories"}
+WARM_UP_ATTEMPTS = 3
 _BACK_OFF_MINUTES = (2, 4, 8)
 _COUNTS_KEPT = 30
 _LONGEST_TICK_S = 90
@@ -36,16 +40,34 @@ class Streak(NamedTuple):
         # Half a tick less, so that jitter does not cost a whole one.
         return Streak(self.length + 1, time, message, time + minutes * 60 - 30)
 
+    def backing_off(self, now: float) -> str | None:
+        """Say why nothing is to be tried now, if that is so."""
+        if now >= self.retry_at:
+            return None
+        return f"backing off for {self.retry_at - now:.0f} s after {self.length} failures in a row ({self.message})"
+
 
 @dataclass
-class Record:
-    """Times are Unix seconds.
+class Memory:
+    """What is kept for one policy.
+
+    Attributes:
+        warm_ups_left: Attempts left at giving the policy its history.
+    """
+
+    policy_state: State = None
+    warm_ups_left: int = 0
+
+
+@dataclass
+class Record(Memory):
+    """The memory of the workload's first policy, and all the rest. Times are Unix seconds.
 
     Attributes:
         tick: The scheduled time of the latest tick that handled the workload.
         time: When that tick really ran.
         good_settings: The latest settings that passed their checks.
-        warm_ups_left: Attempts left at giving the policy its history.
+        other_memories: Those of any further policies in them.
         ready_counts: ``[time first seen, ready replicas]`` for the latest changes.
         counted_at: When the counts were last read.
         unwatched: A recent span without ticks, at some moment of which the ready count changed.
@@ -65,8 +87,7 @@ class Record:
     tick: float = 0
     time: float = 0
     good_settings: dict[str, Any] | None = None
-    policy_state: State = None
-    warm_ups_left: int = 0
+    other_memories: list[Memory] = field(default_factory=list)
     ready_counts: list[tuple[float, int]] = field(default_factory=list)
     order: Order | None = None
     short_since: float | None = None
@@ -95,6 +116,30 @@ class Record:
         """The longer of the two streaks."""
         return max(self.check_failures, self.resize_failures)
 
+    @property
+    def memories(self) -> list[Memory]:
+        return [self, *self.other_memories]
+
+    def set_memories(self, memories: Sequence[Memory]) -> None:
+        first, *self.other_memories = [Memory(*(getattr(one, name) for name in vars(Memory()))) for one in memories]
+        vars(self).update(vars(first))
+
+    def adopt(self, settings: Settings) -> None:
+        """Make these the good settings. A policy keeps its memory for as long as its class and its load stay."""
+        if (document := settings.to_json()) == self.good_settings:
+            return
+        earlier = list(zip(bases_of(self.good_settings), self.memories, strict=False))
+
+        def memory_for(basis: list[Any]) -> Memory:
+            index = next((index for index, one in enumerate(earlier) if one[0] == basis), None)
+            return Memory(warm_ups_left=WARM_UP_ATTEMPTS) if index is None else earlier.pop(index)[1]
+
+        self.set_memories([memory_for(basis) for basis in bases_of(document)])
+        self.good_settings = document
+        # The change may be the cure, so try it at once.
+        self.check_failures = self.check_failures._replace(retry_at=0)
+        self.resize_failures = self.resize_failures._replace(retry_at=0)
+
     def note_counts(self, ready: int, desired: int) -> None:
         if ready >= desired:
             self.short_since = None
@@ -111,7 +156,7 @@ class Record:
     def note_load(self, load: float | None, *, complete: bool) -> None:
         self.load = load
         # With no replica ready, there is nothing that should have reported.
-        blind = self.ready and (load is None or not complete)
+        blind = self.ready and not complete
         self.unknown_since = (self.unknown_since or self.time) if blind else None
 
     def ready_in_minute(self, start: float) -> int:
@@ -139,14 +184,18 @@ class Record:
 
     def to_json(self) -> dict[str, Any]:
         """Fields at their defaults are left out, since a store bills by the kilobyte written."""
-        return {"format": RECORD_FORMAT} | {name: value for name, value in vars(self).items() if value != _BLANK[name]}
+        values = {name: value for name, value in vars(self).items() if value != _BLANK[name]}
+        if self.other_memories:
+            values["other_memories"] = list(map(vars, self.other_memories))
+        return {"format": RECORD_FORMAT if values.keys() & _FIELDS_OF_FORMAT_3 else 2} | values
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         values = dict(document)
-        if values.pop("format") not in _READABLE_FORMATS:
+        if values.pop("format") not in range(1, RECORD_FORMAT + 1):
             raise ValueError(f"its format is {document['format']!r}, not {RECORD_FORMAT}")
         record = cls(**values)
+        record.other_memories = [Memory(**one) for one in values.get("other_memories", ())]
         record.order = Order(*record.order) if record.order else None
         record.last_resize = Order(*record.last_resize) if record.last_resize else None
         record.check_failures = Streak(*record.check_failures)

@@ -1,10 +1,11 @@
 """One run of the controller over all its workloads, within a minute and the platform's API rates."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from steadyserve_control.loop.item import Item
+from steadyserve_control.loop.limits import Claim, Limit, SpanningLimit
 from steadyserve_control.loop.ports import Ports, Report, StaleItemError
 from steadyserve_control.loop.reports import decision_report, tick_report
 from steadyserve_control.loop.sandbox import Sandbox
@@ -22,8 +23,10 @@ _LONGEST_OVERLAP_S = 120
 class Tick:
     """One thread is enough: resizes go out between the reads, which the API rates keep apart anyway."""
 
-    def __init__(self, ports: Ports) -> None:
+    def __init__(self, ports: Ports, limits: Sequence[SpanningLimit] = ()) -> None:
         self._ports = ports
+        self._limits = (*limits, self._one_resize_at_a_time)
+        self._workloads: list[Workload] = []
         self._clock, self._fleet = ports.clock, ports.fleet
         self._start = ports.clock.time()
         self._waiting: dict[Workload, Resize] = {}
@@ -39,11 +42,11 @@ class Tick:
         deployments = ports.settings.deployments()
         items = ports.store.scan()
         with closing(Sandbox()) as sandbox:
-            workloads = [
+            workloads = self._workloads = [
                 Workload(one, items.pop(str(one.key), Item(str(one.key))), ports, sandbox) for one in deployments
             ]
             due = sorted((workload for workload in workloads if self._is_due(workload, tick)), key=_turn)
-            ports.loads.prefetch([query for workload in due if (query := workload.likely_query(self._start))])
+            ports.loads.prefetch([query for workload in due for query in workload.likely_queries(self._start)])
             # Policies that were slow get only the time that the others leave.
             for group in [[one for one in due if one.record.slow_policy is slow] for slow in (False, True)]:
                 self._check_all(group, tick)
@@ -92,16 +95,22 @@ class Tick:
 
     def _serve_most_urgent(self) -> None:
         workload = max(self._waiting, key=lambda workload: self._waiting[workload].urgency)
-        resize = self._waiting.pop(workload)
+        claims = {one: one.claim(self._waiting.get(one)) for one in self._workloads}
+        wanted = self._waiting.pop(workload)
         with self._isolated(workload):
-            if self._fleet.is_busy(workload.key):
-                workload.put_off(resize, "another variant of the endpoint is being resized")
-            elif self._left_s <= self._fleet.resize_wait_s:
+            limits = [limit for rule in self._limits if (limit := rule(claims[workload], list(claims.values())))]
+            if (resize := workload.limit(wanted, limits)) is None:
+                return
+            if self._left_s <= self._fleet.resize_wait_s:
                 workload.put_off_for_lack_of_time(resize, ask_policy=self._left_s > -_OVERTIME_S)
             else:
                 # Before the write, so that a pause made meanwhile is noticed.
                 self._clock.sleep(self._fleet.resize_wait_s)
                 workload.carry_out(resize)
+
+    def _one_resize_at_a_time(self, claim: Claim, claims: Sequence[Claim]) -> Limit | None:
+        limit = Limit("another variant of the endpoint is being resized", claim.desired, claim.desired)
+        return limit if self._fleet.is_busy(claim.key) else None
 
     @contextmanager
     def _isolated(self, workload: Workload) -> Iterator[None]:
@@ -131,4 +140,4 @@ class Tick:
 def _turn(workload: Workload) -> tuple[float, bool, bool]:
     """Whatever the last tick had no time to read, to resize or to warm up comes first."""
     record = workload.record
-    return record.time, record.outcome != "deferred", not record.warm_ups_left
+    return record.time, record.outcome != "deferred", not any(one.warm_ups_left for one in record.memories)

@@ -12,8 +12,9 @@ from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.signals import PERCENT, SIGNALS, Objection, judge_percent
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
-SETTINGS_FORMAT = 1
-_FORMAT_WITH_MINIMUMS = 2  # Written only where it is needed, so that other settings stay as they were deployed.
+SETTINGS_FORMAT = 3
+_FORMAT_OF_FIELD = {"minimums": 2, "also": 3}
+"""A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
 LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), "queue", "metric")
 MAX_METRIC_SETTLE_S = 900
@@ -67,6 +68,7 @@ class Settings:
 
     ``policy`` stays in its stored form, so that reading settings never imports a user's class. ``kind`` is one
     of ``KINDS`` on SageMaker. On another platform it is the ``part`` in the workload's key, such as ``deployment``.
+    ``also`` holds any further policies, each with its own load. The highest count that one of them wants wins.
     """
 
     kind: str
@@ -79,6 +81,7 @@ class Settings:
     metric_settle_s: float = 60
     publish_metrics: bool = True
     minimums: tuple[ScheduledMinimum, ...] = ()
+    also: tuple[tuple[dict[str, Any], LoadSettings], ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.kind, str):
@@ -102,6 +105,17 @@ class Settings:
                 raise ValueError(
                     f"load is Load.{self.load.source}(), which {kind.label} does not publish; use one of {others}"
                 )
+        _ = self.each_policy  # Checks the further ones.
+
+    @property
+    def each_policy(self) -> list[Self]:
+        """These settings as they are for each policy alone."""
+        pairs = (self.policy, self.load), *self.also
+        return [replace(self, policy=policy, load=load, also=()) for policy, load in pairs] if self.also else [self]
+
+    @property
+    def policy_name(self) -> str:
+        return str(self.policy["class"]).rpartition(":")[2]
 
     @property
     def objection(self) -> Objection | None:
@@ -159,15 +173,18 @@ class Settings:
         return replace(self, policy=self.policy | {"settings": self.policy["settings"] | of_policy}, **own)
 
     def to_json(self) -> dict[str, Any]:
-        document = {"format": SETTINGS_FORMAT, **vars(self), "load": self.load.to_json()}
-        if minimums := [minimum.to_json() for minimum in document.pop("minimums")]:
-            document |= {"format": _FORMAT_WITH_MINIMUMS, "minimums": minimums}
-        return document
+        document = vars(self) | {
+            "load": self.load.to_json(),
+            "minimums": [minimum.to_json() for minimum in self.minimums],
+            "also": [{"policy": policy, "load": load.to_json()} for policy, load in self.also],
+        }
+        used = {name: value for name, value in document.items() if value or name not in _FORMAT_OF_FIELD}
+        return {"format": _format_of(used), **used}
 
     @classmethod
     def from_json(cls, document: Any) -> Self:
         """Read what ``to_json`` returned. Raise ``ValueError`` for anything else."""
-        version = _FORMAT_WITH_MINIMUMS if isinstance(document, dict) and "minimums" in document else SETTINGS_FORMAT
+        version = _format_of(document) if isinstance(document, dict) else 1
         if not isinstance(document, dict) or document.get("format") != version:
             raise ValueError(f'the settings are not a JSON object with "format": {version}')
         values = {name: value for name, value in document.items() if name != "format"}
@@ -176,8 +193,9 @@ class Settings:
         try:
             load = LoadSettings(**values.pop("load", {}))
             minimums = tuple(ScheduledMinimum(**minimum) for minimum in values.pop("minimums", ()))
-            return cls(load=load, minimums=minimums, **values)
-        except TypeError as error:
+            also = tuple((one["policy"], LoadSettings(**one["load"])) for one in values.pop("also", ()))
+            return cls(load=load, minimums=minimums, also=also, **values)
+        except (KeyError, TypeError) as error:
             raise ValueError(f"the settings have the wrong shape: {error}") from error
 
     @classmethod
@@ -187,6 +205,15 @@ class Settings:
         except json.JSONDecodeError as error:
             raise ValueError(f"the settings are not JSON: {error}") from error
         return cls.from_json(document)
+
+
+def bases_of(document: dict[str, Any] | None) -> list[list[Any]]:
+    """Return the ``basis`` of each policy in stored settings."""
+    return [[one["policy"]["class"], one["load"]] for one in (document, *document.get("also", ()))] if document else []
+
+
+def _format_of(document: Mapping[str, Any]) -> int:
+    return max(_FORMAT_OF_FIELD.get(name, 1) for name in ("format", *document))
 
 
 def _is_plain(value: object) -> bool:

@@ -6,7 +6,7 @@ from steadyserve_control.loop.policy_runner import PolicyRunner
 from steadyserve_control.loop.sandbox import PolicyError, Sandbox
 from steadyserve_control.policy import Bounds, Hysteresis, Observation
 from steadyserve_control.spec.stored_policy import policy_to_json
-from tests.support.controller.policies import Counter, Faulty, Fixed, Slow, Watcher
+from tests.support.controller.policies import Counter, Faulty, Slow, Watcher
 
 SEEN = Observation(time=1_800_000_000, load=8, ready=2, desired=2)
 
@@ -15,12 +15,6 @@ SEEN = Observation(time=1_800_000_000, load=8, ready=2, desired=2)
 def runner_of():
     with closing(Sandbox()) as sandbox:
         yield lambda policy: PolicyRunner(policy_to_json(policy), sandbox)
-
-
-@pytest.mark.parametrize(("asked", "given", "reason"), [(3, 3, "fixed"), (50, 9, "fixed (bounded to 9)")])
-def test_a_count_out_of_bounds_is_bounded_and_says_so(runner_of, asked, given, reason):
-    decision = runner_of(Fixed(asked)).decide(SEEN, Bounds(1, 9), None)
-    assert (decision.replicas, decision.reason) == (given, reason)
 
 
 def test_a_problem_reaches_the_loop(runner_of):

@@ -1,0 +1,84 @@
+"""What has the last word over the policies. Each limit leaves its reason in the decision's."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from steadyserve_control.loop.orders import order_is_unseen
+from steadyserve_control.loop.ports import Capacity
+from steadyserve_control.loop.proposals import Proposer
+from steadyserve_control.loop.record import Record
+from steadyserve_control.policy import Bounds
+from steadyserve_control.spec.names import WorkloadKey
+from steadyserve_control.spec.settings import Settings
+
+_SATURATED_GROWTH = 1.5
+_RESIZE_SHOWS_WITHIN_S = 300
+
+
+class Limit(NamedTuple):
+    """The counts that one rule allows. Where two disagree, the later one wins.
+
+    Attributes:
+        reason: Empty for the workload's own bounds, which are named only when they change the count.
+        outcome: What the tick reports if this limit leaves no change to make.
+    """
+
+    reason: str
+    least: int = 0
+    most: int = sys.maxsize
+    outcome: str = "deferred"
+
+
+class Claim(NamedTuple):
+    """What a workload holds and wants. One that this tick has not read yet has the counts of its last tick."""
+
+    key: WorkloadKey
+    settings: Settings | None
+    ready: int
+    desired: int
+    wanted: int
+
+
+SpanningLimit = Callable[[Claim, Sequence[Claim]], Limit | None]
+"""Judges one claim among those of all the controller's workloads, just before its order is written down."""
+
+
+def limited(replicas: int, limits: Iterable[Limit]) -> int:
+    for limit in limits:
+        replicas = min(max(replicas, limit.least), limit.most)
+    return replicas
+
+
+def allowed(limits: Sequence[Limit]) -> Bounds:
+    return Bounds(limited(0, limits), limited(sys.maxsize, limits))
+
+
+def own_limits(settings: Settings, record: Record, proposers: Sequence[Proposer]) -> Iterator[Limit]:
+    """Yield what holds for one workload. Its policies are told of these beforehand, as their bounds."""
+    bounds, desired = settings.bounds_at(record.time), record.desired or 0
+    if bounds.minimum > settings.min_capacity:
+        yield Limit(f"a schedule holds at least {bounds.minimum}", bounds.minimum)
+    if any(one.reading.saturated for one in proposers):
+        # Saturated replicas can fail their readiness probes, so the wait for our last order to be ready has an end.
+        wait_s = _RESIZE_SHOWS_WITHIN_S * (2 if record.order else 1)
+        has_shown = record.last_resize is None or record.time - record.last_resize.time > wait_s
+        least = bounds.clamp(math.ceil(desired * (_SATURATED_GROWTH if has_shown else 1)))
+        yield Limit(f"saturation holds at least {least}", least)
+    if len(proposers) > 1 and (blind := [one.name for one in proposers if one.seen.known_load is None]):
+        yield Limit(f"the load of {' and '.join(blind)} is unknown, so nothing scales in", desired)
+    yield Limit("", settings.min_capacity, settings.max_capacity)
+
+
+def first_obstacle(record: Record, capacity: Capacity, *, paused: bool, rival: str | None) -> Limit | None:
+    """Return why the count must not be changed now, if there is a reason. The policies go on learning."""
+    candidates = (
+        ("paused", paused and "paused"),
+        ("conflict", rival),
+        ("backing_off", record.resize_failures.backing_off(record.time)),
+        ("updating", not capacity.settled and f"the status is {capacity.status}"),
+        ("updating", order_is_unseen(record) and "a resize has just been ordered"),
+    )
+    held = record.desired or 0
+    return next((Limit(reason, held, held, outcome) for outcome, reason in candidates if reason), None)

@@ -1,0 +1,109 @@
+"""Each of a workload's policies reads its own load, keeps its own state, and proposes a count."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from steadyserve_control.loop.policy_runner import PolicyRunner
+from steadyserve_control.loop.ports import LoadQuery, LoadSource, Reading
+from steadyserve_control.loop.record import Memory, Record
+from steadyserve_control.loop.sandbox import PolicyError
+from steadyserve_control.policy import Bounds, Decision, Observation, Traits
+from steadyserve_control.spec.names import WorkloadKey
+from steadyserve_control.spec.settings import Settings
+from steadyserve_control.spec.stored_policy import is_built_in
+
+
+def load_query(key: WorkloadKey, settings: Settings, traits: Traits) -> LoadQuery:
+    # Reads may be billed. Without a goal, ours use traffic only to see the requests behind another kind of load.
+    needless = traits.goal_s is None and settings.load.source == "invocations" and is_built_in(settings.policy)
+    return LoadQuery(key, settings, traits if traits.traffic and not needless else None)
+
+
+class Proposer:
+    """One policy during one tick. Making it reads its load; call ``propose``, and then ``remember``.
+
+    Attributes:
+        name: Tells it from the workload's other policies.
+        notes: What happened on the way, for the reason.
+        failure: Why its load could not be read, or why the policy gave no answer.
+        decision: Its proposal. Without an answer, that is to hold.
+    """
+
+    def __init__(
+        self, query: LoadQuery, runner: PolicyRunner, memory: Memory, loads: LoadSource, record: Record, may_act: bool
+    ) -> None:
+        self._query, self._runner, self._memory, self._loads, self._record = query, runner, memory, loads, record
+        self.name = f"{query.settings.policy_name} on {query.settings.load.source}"
+        self.failure: str | None = None
+        self.answered = self.tried_warm_up = False
+        try:
+            reading = loads.read(query, record)
+        except Exception as error:  # It is an unknown load: the policy's wait restarts, and the limits still hold.
+            reading, self.failure = Reading(None), f"cannot read the load: {error}"
+        self.reading, self.notes = reading, [note] if (note := self.failure or reading.note) else []
+        counts = record.ready or 0, record.desired or 0
+        self.seen = Observation(
+            record.time, reading.load, *counts, reading.queued, may_act, reading.traffic, reading.age_s
+        )
+
+    @property
+    def is_complete(self) -> bool:
+        """A policy with a latency goal is blind without the count of late requests."""
+        traits, traffic = self._query.traffic, self.seen.traffic
+        counts_late = traits is None or traits.goal_s is None or (traffic is not None and traffic.late is not None)
+        return self.seen.known_load is not None and counts_late
+
+    def propose(self, bounds: Bounds, *, may_warm_up: bool) -> None:
+        if may_warm_up and not self.failure:
+            self._warm_up()
+        self._bounds, self._state = bounds, self._memory.policy_state
+        try:
+            self.decision, self.answered = self._runner.decide(self.seen, bounds, self._state), True
+        except PolicyError as error:
+            self.failure = str(error) or repr(error)
+            self.decision = Decision(self.seen.desired, self.failure, self._state)
+
+    def remember(self, replicas: int, *, ask_policy: bool = True) -> None:
+        """Keep the state that fits the count which the workload gets. A later call replaces an earlier one's.
+
+        A policy whose change is not made decides again as one that cannot resize, so that its wait is not lost.
+        """
+        seen, state = self.seen, self.decision.state
+        if seen.can_resize and self._bounds.clamp(self.decision.replicas) not in (replicas, seen.desired):
+            state = self._state
+            if ask_policy and self.answered:
+                with suppress(PolicyError):
+                    state = self._runner.decide(replace(seen, can_resize=False), self._bounds, state).state
+        self._memory.policy_state = state
+
+    def _warm_up(self) -> None:
+        """Give the policy its history. That covers any ticks that it has run without, so their state can go."""
+        memory, seconds = self._memory, self._runner.traits().warm_up_s
+        if not seconds:
+            memory.warm_ups_left = 0
+        if not memory.warm_ups_left:
+            return
+        self.tried_warm_up = True
+        try:
+            if history := self._loads.history(self._query, self._record, seconds):
+                memory.policy_state = self._runner.warm_up(history)
+        except Exception as error:
+            # A failure to read the history will pass, so only the policy's own use up its attempts.
+            memory.warm_ups_left -= isinstance(error, PolicyError)
+            self.notes.append(f"the warm-up failed ({error})")
+        else:
+            memory.warm_ups_left = 0
+            self.notes.append(f"warmed up on {len(history)} minutes of history")
+
+
+def highest(proposers: Sequence[Proposer]) -> Decision:
+    """Return the proposal that wins, with what any of the policies believes or sees as a problem."""
+    winner = max(proposers, key=lambda one: one.decision.replicas)
+    decisions = [one.decision for one in proposers]
+    return Decision(
+        winner.decision.replicas,
+        (f"{winner.name} wants the most: " if len(proposers) > 1 else "") + winner.decision.reason,
+        problem=next((one.problem for one in decisions if one.problem), None),
+        beliefs={name: value for one in reversed(decisions) for name, value in one.beliefs.items()},
+    )
