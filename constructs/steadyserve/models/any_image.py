@@ -11,7 +11,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.containers import BaseContainer, Container, Staged
 from steadyserve.models.handlers import StrPath
 from steadyserve.models.hosting import Definition, Host
@@ -65,18 +65,7 @@ class Model(BaseModel):
             kms_key=kms_key,
             multi_model=multi_model,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))
 
 
 class PipelineModel(BaseModel):
@@ -112,18 +101,7 @@ class PipelineModel(BaseModel):
                 raise ValueError(f"containers holds {container!r}; give Container or TensorFlowContainer objects")
         if (count := sum(container.multi_model for container in containers)) > 1:
             raise ValueError(f"containers has {count} entries with multi_model; a pipeline can have only one")
-        super().__init__(
-            scope,
-            id,
-            containers,
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, containers, **model_options(locals()))
 
 
 class RegistryModel(BaseModel):
@@ -183,18 +161,7 @@ class RegistryModel(BaseModel):
             environment=environment or {},
             kms_key=kms_key,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import jsii
 from aws_cdk import Annotations
@@ -40,6 +40,11 @@ class ModelOptions(TypedDict, total=False):
     security_groups: Sequence[ec2.ISecurityGroup] | None
     network_isolation: bool
     tags: Mapping[str, str] | None
+
+
+def model_options(arguments: Mapping[str, object]) -> ModelOptions:
+    """Pick those keywords from a constructor's `locals()`."""
+    return cast(ModelOptions, {name: arguments[name] for name in ModelOptions.__annotations__})
 
 
 @jsii.implements(iam.IGrantable, ec2.IConnectable)

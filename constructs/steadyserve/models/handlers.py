@@ -118,8 +118,7 @@ def requirements_in(entries: Collection[Entry], name: str) -> list[str]:
         if entry.name == name:
             with entry.open() as content:
                 raw = content.read()
-            # PowerShell redirects `pip freeze` as UTF-16, and pip reads that.
-            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+            text = raw.decode(json.detect_encoding(raw), "replace")  # PowerShell saves `pip freeze` as UTF-16.
             return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
     return []
 

@@ -15,7 +15,7 @@ from constructs import Construct
 from steadyserve import packing
 from steadyserve.checks import warn
 from steadyserve.models.artifacts.upload import LocalModel
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.containers import Staged
 from steadyserve.models.frameworks.tensorflow import HANDLERS, TensorFlowContainer
 from steadyserve.models.handlers import Handlers, StrPath
@@ -86,18 +86,7 @@ class TrainedModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))
         _excuse_address(self)
 
     def host_on(self, scope: Construct, host: Host, log_group: str) -> HostedModel:

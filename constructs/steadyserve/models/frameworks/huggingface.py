@@ -12,7 +12,7 @@ from constructs import Construct
 
 from steadyserve.checks import warn
 from steadyserve.models.artifacts.upload import LocalModel
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.frameworks import framework
 from steadyserve.models.frameworks.hub import Hub, HubSource
 from steadyserve.models.frameworks.pretrained import check_pretrained
@@ -115,15 +115,4 @@ class HuggingFaceModel(BaseModel):
             kms_key=kms_key,
             multi_model=multi_model,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))

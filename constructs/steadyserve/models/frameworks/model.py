@@ -10,7 +10,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.frameworks.framework import Framework, FrameworkContainer
 from steadyserve.models.handlers import StrPath
 from steadyserve.options import explain_keywords
@@ -68,15 +68,4 @@ class FrameworkModel(BaseModel):
             kms_key=kms_key,
             multi_model=multi_model,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))

@@ -11,7 +11,7 @@ from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.models.artifacts.upload import LocalModel
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.frameworks import framework
 from steadyserve.models.frameworks.hub import Hub, HubSource
 from steadyserve.models.frameworks.pretrained import check_pretrained, warn_without_tokenizer
@@ -83,15 +83,4 @@ class TeiModel(BaseModel):
             environment=environment or {},
             kms_key=kms_key,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))

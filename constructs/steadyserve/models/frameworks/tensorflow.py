@@ -13,7 +13,7 @@ from constructs import Construct
 
 from steadyserve.checks import check_type, warn
 from steadyserve.models.artifacts.training_job import artifact_of
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.containers import Staged
 from steadyserve.models.frameworks.batching import Batching
 from steadyserve.models.frameworks.framework import LONGEST_REQUEST_S, Framework, FrameworkContainer
@@ -149,18 +149,7 @@ class TensorFlowModel(BaseModel):
             kms_key=kms_key,
             multi_model=multi_model,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))
 
     @classmethod
     def from_training_job(

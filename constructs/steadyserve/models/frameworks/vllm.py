@@ -16,7 +16,7 @@ from constructs import Construct
 
 from steadyserve.checks import check_type, warn
 from steadyserve.models.artifacts.upload import LocalModel, json_object
-from steadyserve.models.base import BaseModel
+from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.containers import Staged
 from steadyserve.models.frameworks import framework
 from steadyserve.models.frameworks.hub import Hub, HubSource
@@ -163,15 +163,4 @@ class VllmModel(BaseModel):
             environment=environment or {},
             kms_key=kms_key,
         )
-        super().__init__(
-            scope,
-            id,
-            [container],
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        super().__init__(scope, id, [container], **model_options(locals()))
