@@ -112,7 +112,7 @@ def test_options_reach_the_pod():
     found = controlled(chart=chart, controller=controller, minimums=[minimum])
     setup, pod = setup_in(found), found.controller.pod
     assert (setup.prometheus_url, setup.cores, setup.request_threads) == (controller.prometheus_url, 1.5, 200)
-    assert (setup.dcgm_honor_labels, setup.clock_speed) == (True, 1)
+    assert setup.dcgm_honor_labels is True
     assert (settings_in(found).metric_settle_s, settings_in(found).minimums) == (60, (minimum,))
     assert (pod["nodeSelector"], pod["tolerations"]) == ({"pool": "system"}, [{"operator": "Exists"}])
     assert pod["imagePullSecrets"] == [{"name": "pull"}]

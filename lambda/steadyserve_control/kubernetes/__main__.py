@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from steadyserve_control.kubernetes.api import Api
-from steadyserve_control.kubernetes.clock import ScaledClock
 from steadyserve_control.kubernetes.pages import serve_pages
 from steadyserve_control.kubernetes.platform import kubernetes_ports
 from steadyserve_control.kubernetes.prometheus import Prometheus
@@ -24,7 +23,7 @@ def main() -> None:
     stopping = _set_on_sigterm()
     setup = pod.PodSetup.from_environment(os.environ)
     deployment = setup.deployment_name(os.environ[pod.ACCOUNT_VARIABLE])
-    api, clock = _api(Path(setup.account_folder)), ScaledClock(setup.clock_speed)
+    api = _api(Path(setup.account_folder))
     prometheus = Prometheus(
         HttpServer(setup.prometheus_url, token_file=setup.prometheus_token_file, ca_file=setup.prometheus_ca_file)
     )
@@ -39,12 +38,12 @@ def main() -> None:
     while True:
         began = time.monotonic()
         # Every copy calls a tick by its minute, so the loop takes a second copy's for a duplicate.
-        minute = clock.time() // 60 * 60
+        minute = time.time() // 60 * 60
         try:
-            Tick(kubernetes_ports(api, prometheus, setup, deployment, clock, reporter)).run(minute)
+            Tick(kubernetes_ports(api, prometheus, setup, deployment, time, reporter)).run(minute)
         except Exception as error:
             reporter.failure(error, minute)
-        if stopping.wait(max(minute + 60 - clock.time(), 0) / setup.clock_speed):
+        if stopping.wait(max(minute + 60 - time.time(), 0)):
             return
 
 

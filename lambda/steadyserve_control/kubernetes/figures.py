@@ -35,8 +35,7 @@ class Figures(NamedTuple):
         return self._load_queries() | (self._server_queries() if self.reads_servers else {})
 
     def stalls(self) -> dict[str, str]:
-        speed = self.setup.clock_speed
-        return {"stalled": f"count({self._pods().stalled(_STALLED_SCRAPE_S / speed, _STALLED_FOR_AT_MOST_S / speed)})"}
+        return {"stalled": f"count({self._pods().stalled(_STALLED_SCRAPE_S, _STALLED_FOR_AT_MOST_S)})"}
 
     @property
     def reads_servers(self) -> bool:
@@ -90,20 +89,18 @@ class Figures(NamedTuple):
             return 0, ""
         if values["within_low"] is None or values["within_high"] is None:
             return None, "Prometheus lacks the buckets of the servers' latency; do not drop them when you scrape"
-        return bucket.slow(
-            answered, values["within_low"], values["within_high"], (latency_s or 0) / self.setup.clock_speed
-        )
+        return bucket.slow(answered, values["within_low"], values["within_high"], (latency_s or 0))
 
     def _goal_bucket(self) -> GoalBucket | None:
         needs = self.query.traffic
         return (
             None
             if needs is None or needs.goal_s is None
-            else GoalBucket.of(needs.goal_s / self.setup.clock_speed, SERVERS[self.setup.server].latency.edges)
+            else GoalBucket.of(needs.goal_s, SERVERS[self.setup.server].latency.edges)
         )
 
     def _server_queries(self) -> dict[str, str]:
-        pods, minute_s = self._pods(), 60 / self.setup.clock_speed
+        pods, minute_s = self._pods(), 60
         answered, in_flight = pods.requests(minute_s), pods.in_flight()
         full = f"({in_flight}) >= {FULL_SHARE_OF_THREADS * self.setup.request_threads:g}"
         queries = {
@@ -141,9 +138,7 @@ class Figures(NamedTuple):
 
     def _pods(self, prefix: str = "") -> PodQueries:
         namespace, _, name = self.query.key
-        return PodQueries(
-            SERVERS[self.setup.server], pods_of(namespace, name, prefix), self.window_s / self.setup.clock_speed
-        )
+        return PodQueries(SERVERS[self.setup.server], pods_of(namespace, name, prefix), self.window_s)
 
 
 def _filling_in(reporting: float | None, expected: int) -> tuple[float | None, str]:

@@ -35,8 +35,7 @@ class PrometheusLoads:
 
     def history(self, query: LoadQuery, record: Record, seconds: float) -> list[Observation]:
         """Read a day at a time, the latest first, until the time for it is used up or an older day cannot be read."""
-        # In real seconds, since a faster clock makes Prometheus no faster.
-        deadline = self._clock.time() + _HISTORY_BUDGET_S * self._setup.clock_speed
+        deadline = self._clock.time() + _HISTORY_BUDGET_S
         figures, _ = self._best_window(query, record, record.time - query.settings.metric_settle_s)
         history: list[Observation] = []
         minutes = int(seconds // 60)
@@ -55,10 +54,9 @@ class PrometheusLoads:
 
     def _past(self, figures: Figures, first_tick: float, count: int) -> list[Observation]:
         """The pods that were scraped stand for those that were ready, which no metric of ours records."""
-        speed = self._setup.clock_speed
-        start = (first_tick - figures.query.settings.metric_settle_s) / speed
+        start = first_tick - figures.query.settings.metric_settle_s
         queries = figures.coverage() | figures.queries()
-        columns = {name: self._prometheus.values(text, start, 60 / speed, count) for name, text in queries.items()}
+        columns = {name: self._prometheus.values(text, start, 60, count) for name, text in queries.items()}
         past = []
         for minute in range(count):
             values = {name: column[minute] for name, column in columns.items()}
@@ -83,7 +81,7 @@ class PrometheusLoads:
         return max(tried, key=lambda one: one[1]["pods"] or 0)
 
     def _values(self, queries: Mapping[str, str], time: float) -> dict[str, float | None]:
-        return {name: self._prometheus.value(text, time / self._setup.clock_speed) for name, text in queries.items()}
+        return {name: self._prometheus.value(text, time) for name, text in queries.items()}
 
 
 def _fewest_ready_since(record: Record, start: float) -> int:

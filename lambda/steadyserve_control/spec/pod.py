@@ -42,7 +42,6 @@ class PodSetup(NamedTuple):
         chart: The chart's name as it was rendered, which Kustomize does not change here.
         server: The name of the servers' row in ``spec.model_servers``.
         cores: With ``request_threads``, what one server has.
-        clock_speed: How many of the controller's seconds pass in a real one. Tests shorten the clock with it.
     """
 
     chart: str
@@ -56,10 +55,9 @@ class PodSetup(NamedTuple):
     prometheus_ca_file: str = ""
     dcgm_honor_labels: bool = False
     port: int = 8080
-    clock_speed: float = 1
 
     def to_environment(self) -> dict[str, str]:
-        values = {name: value for name, value in self._asdict().items() if value and name != "clock_speed"}
+        values = {name: value for name, value in self._asdict().items() if value}
         if self.server == TENSORFLOW.name:
             del values["server"]
         return {

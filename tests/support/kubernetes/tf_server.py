@@ -46,7 +46,7 @@ class TfMetrics:
 class TfServer(QueueingServer):
     """Each request first waits for a thread, unrecorded. So does the metrics page."""
 
-    threads, scrapes = 64, 0
+    threads, scrapes, clock_speed = 64, 0, 1
 
     @contextmanager
     def running(self, port=0):
@@ -62,7 +62,7 @@ class TfServer(QueueingServer):
             start = time.monotonic()
             response = await super()._handle(request)
             if response.status == 200:
-                self._metrics.answered(time.monotonic() - start)
+                self._metrics.answered((time.monotonic() - start) * self.clock_speed)
             else:
                 self._metrics.failed("DEADLINE_EXCEEDED")
             return response

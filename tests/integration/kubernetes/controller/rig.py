@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -22,6 +23,11 @@ from tests.support.kubernetes.tf_server import TfServer
 SPEED = 15
 MINUTE_S = 60 / SPEED
 _CATCH_UP_S = 0.5
+_FAST_CLOCK = Path(__file__).with_name("fast_clock.py")
+
+
+class FastTfServer(TfServer):
+    clock_speed = SPEED
 
 
 @contextmanager
@@ -68,7 +74,7 @@ class Pods:
                 if pods.keys() != self._servers.keys():
                     self._servers = {
                         name: self._servers.get(name)
-                        or every_server.enter_context(TfServer(**self._settings).running())
+                        or every_server.enter_context(FastTfServer(**self._settings).running())
                         for name in pods
                     }
                     self._list_targets()
@@ -133,7 +139,7 @@ class ControllerPod:
         cluster.write_account(namespace, account, folder / "account")
         python = folder / "bin" / "python3"
         python.parent.mkdir()
-        python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+        python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{_FAST_CLOCK}" "$@"\n')
         python.chmod(0o755)
         self._pod = LocalPod(
             found,
@@ -148,9 +154,7 @@ class ControllerPod:
         self._probes = found.containers["controller"]
 
     def running(self, speed=SPEED):
-        return self._pod.running(
-            "controller", STEADYSERVE_PORT=str(self.port), STEADYSERVE_CLOCK_SPEED=str(speed), **self._env
-        )
+        return self._pod.running("controller", STEADYSERVE_PORT=str(self.port), SPEED=str(speed), **self._env)
 
     @property
     def lines(self):

@@ -5,6 +5,7 @@ gives the same result. The counts follow from what a pod can answer, and not fro
 """
 
 import json
+import re
 import time
 from contextlib import ExitStack
 
@@ -21,8 +22,9 @@ from tests.support.kubernetes.tf_server import TfMetrics
 SERVER = {"workers": 4, "mean_s": 0.25, "variation": 0.3, "max_wait_s": 2}
 QUIET, USUAL, BUSY = 3, 8, 52
 MINIMUM, NEEDED, MAXIMUM = 2, 4, 8
-# A second above the service time, which a queue soon exceeds and a busy machine's delays do not.
-GOAL_S, PERCENT = 1.275, 95
+# Over a second above the service time, which a queue soon exceeds and a busy machine's delays do not.
+# On the fast clock it is an edge of the server's histogram.
+GOAL_S, PERCENT = 24.09 / SPEED, 95
 PAST_MINUTES = 1600
 PATIENCE_S = 300
 
@@ -31,9 +33,9 @@ def usual_past(namespace):
     """One pod that keeps the goal for over a day. On its first day, the policy holds on to the pods for any peak."""
     past, metrics, now, every_s = Past(), TfMetrics(), int(time.time()), 2
     for moment in range(now - int(PAST_MINUTES * MINUTE_S), now, every_s):
-        metrics.answered(SERVER["mean_s"], USUAL * every_s)
-        # The buckets of 1 to 10 seconds are enough, and are far quicker to write than all.
-        lines = [line for line in metrics.page().splitlines() if "_bucket" not in line or 'e+06"' in line]
+        metrics.answered(SERVER["mean_s"] * SPEED, USUAL * every_s)
+        # The buckets of 10 to 100 seconds are enough, and are far quicker to write than all.
+        lines = [line for line in metrics.page().splitlines() if "_bucket" not in line or re.search('e.07"|Inf', line)]
         past.add(moment, "\n".join(lines), namespace=namespace, pod="ranker-5d9c7b6f4-bbbbb")
     return past
 
