@@ -1,5 +1,6 @@
 """The pod's entry point: a tick each minute, until it is told to stop."""
 
+import json
 import os
 import signal
 import threading
@@ -25,7 +26,13 @@ def main() -> None:
     deployment = setup.deployment_name(os.environ[pod.ACCOUNT_VARIABLE])
     api = _api(Path(setup.account_folder))
     prometheus = Prometheus(
-        HttpServer(setup.prometheus_url, token_file=setup.prometheus_token_file, ca_file=setup.prometheus_ca_file)
+        HttpServer(
+            setup.prometheus_url,
+            token_file=setup.prometheus_token_file,
+            ca_file=setup.prometheus_ca_file,
+            headers=json.loads(setup.prometheus_headers or "{}"),
+            headers_folder=setup.prometheus_headers_folder,
+        )
     )
     reporter = PodReporter(api, setup.chart, deployment, print_line)
     began = time.monotonic()

@@ -10,6 +10,7 @@ _GROUPS = {
     "events": "api/v1",
     "deployments": "apis/apps/v1",
     "horizontalpodautoscalers": "apis/autoscaling/v2",
+    "scaledobjects": "apis/keda.sh/v1alpha1",
 }
 
 

@@ -1,6 +1,7 @@
 """A Deployment's pods, which are resized through its ``scale`` subresource."""
 
 from http import HTTPStatus
+from typing import Any
 
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.transport import HttpError
@@ -31,13 +32,23 @@ class DeploymentFleet:
         )
 
     def rival(self, key: WorkloadKey) -> str | None:
-        """KEDA works through an HPA of its own, so this finds it too."""
-        for autoscaler in self._api.get("horizontalpodautoscalers")["items"]:
-            target = autoscaler["spec"]["scaleTargetRef"]
-            if (target["kind"], target["name"]) == ("Deployment", key.name):
-                name = autoscaler["metadata"]["name"]
-                return f"the HorizontalPodAutoscaler {name} also holds this Deployment; delete it, or its ScaledObject"
+        """KEDA deletes its HPA while it is paused, and still sets the count, so its own objects are looked at too."""
+        hpas = self._api.get("horizontalpodautoscalers")["items"]
+        for kind, found in [("ScaledObject", self._scaled_objects()), ("HorizontalPodAutoscaler", hpas)]:
+            for autoscaler in found:
+                target = autoscaler["spec"]["scaleTargetRef"]
+                if (target.get("kind") or "Deployment", target["name"]) == ("Deployment", key.name):
+                    return f"the {kind} {autoscaler['metadata']['name']} also holds this Deployment; delete it"
         return None
+
+    def _scaled_objects(self) -> list[Any]:
+        try:
+            return list(self._api.get("scaledobjects")["items"])
+        except HttpError as error:
+            # The cluster has no KEDA, or the chart was made with check_keda=False.
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                return []
+            raise
 
     def is_busy(self, key: WorkloadKey) -> bool:
         return False

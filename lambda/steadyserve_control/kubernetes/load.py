@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile
 
-from steadyserve_control.kubernetes.figures import WINDOWS_S, Figures, Values
+from steadyserve_control.kubernetes.figures import WINDOWS_S, Answers, Figures, numbers_in
 from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.loop.ports import Clock, LoadQuery, Reading
 from steadyserve_control.loop.record import Record
@@ -23,14 +23,10 @@ class PrometheusLoads:
 
     def read(self, query: LoadQuery, record: Record) -> Reading:
         end = record.time - query.settings.metric_settle_s
-        figures, values = self._best_window(query, record, end)
-        values = {**values, **self._values(figures.queries(), end)}
-        if figures.reads_servers:
-            values |= self._values(figures.stalls(), end)
-        start = end - figures.window_s
-        reading = figures.reading(
-            values, ready=record.ready_in_minute(end - 60), expected=_fewest_ready_since(record, start)
-        )
+        figures, coverage = self._best_window(query, record, end)
+        (answers,) = self._ask(figures.queries() | figures.stalls(), end)
+        expected = _fewest_ready_since(record, end - figures.window_s)
+        reading = figures.reading({**coverage, **answers}, ready=record.ready_in_minute(end - 60), expected=expected)
         return reading._replace(age_s=_age_s(figures))
 
     def history(self, query: LoadQuery, record: Record, seconds: float) -> list[Observation]:
@@ -55,13 +51,11 @@ class PrometheusLoads:
     def _past(self, figures: Figures, first_tick: float, count: int) -> list[Observation]:
         """The pods that were scraped stand for those that were ready, which no metric of ours records."""
         start = first_tick - figures.query.settings.metric_settle_s
-        queries = figures.coverage() | figures.queries()
-        columns = {name: self._prometheus.values(text, start, 60, count) for name, text in queries.items()}
         past = []
-        for minute in range(count):
-            values = {name: column[minute] for name, column in columns.items()}
-            pods = int(values["pods"] or values.get("measured") or 0)
-            reading = figures.reading(values, ready=pods, expected=pods)
+        for minute, answers in enumerate(self._ask(figures.coverage() | figures.queries(), start, count)):
+            values = numbers_in(answers)
+            pods = int(values.get("pods") or values.get("measured") or 0)
+            reading = figures.reading(answers, ready=pods, expected=pods)
             traffic = reading.traffic if pods else None
             time = first_tick + 60 * minute
             past.append(
@@ -69,19 +63,22 @@ class PrometheusLoads:
             )
         return past
 
-    def _best_window(self, query: LoadQuery, record: Record, end: float) -> tuple[Figures, Values]:
+    def _best_window(self, query: LoadQuery, record: Record, end: float) -> tuple[Figures, Answers]:
         """Return the shortest window that has every pod's metrics, or else the one that has most."""
         tried = []
         for window_s in WINDOWS_S:
             figures = Figures(query, self._setup, window_s)
-            coverage = self._values(figures.coverage(), end)
-            tried.append((figures, coverage))
-            if (coverage["pods"] or 0) >= max(_fewest_ready_since(record, end - window_s), 1):
-                return tried[-1]
-        return max(tried, key=lambda one: one[1]["pods"] or 0)
+            (coverage,) = self._ask(figures.coverage(), end)
+            pods = numbers_in(coverage).get("pods", 0)
+            if pods >= max(_fewest_ready_since(record, end - window_s), 1):
+                return figures, coverage
+            tried.append((pods, figures, coverage))
+        return max(tried, key=lambda one: one[0])[1:]
 
-    def _values(self, queries: Mapping[str, str], time: float) -> dict[str, float | None]:
-        return {name: self._prometheus.value(text, time) for name, text in queries.items()}
+    def _ask(self, queries: Mapping[str, str], start: float, count: int = 1) -> list[Answers]:
+        """Return the answers for each minute. A query that has two names is sent once."""
+        columns = {text: self._prometheus.minutes(text, start, count) for text in dict.fromkeys(queries.values())}
+        return [{name: columns[text][minute] for name, text in queries.items()} for minute in range(count)]
 
 
 def _fewest_ready_since(record: Record, start: float) -> int:

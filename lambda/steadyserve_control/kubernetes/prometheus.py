@@ -1,4 +1,4 @@
-"""Prometheus's query API, for queries that give one number."""
+"""Prometheus's query API."""
 
 import math
 from typing import Any
@@ -6,40 +6,44 @@ from urllib.parse import urlencode
 
 from steadyserve_control.kubernetes.transport import Server
 
+Sample = tuple[dict[str, str], float]
+"""The labels of a series, and its value."""
+
 
 class Prometheus:
-    """Times are real Unix seconds. A value that is not finite counts as none."""
+    """Times are Unix seconds. A value that is not finite counts as none, and an answer that is not whole raises."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
 
-    def value(self, query: str, time: float) -> float | None:
-        for stamp, text in self._samples("query", query, time=f"{time:.3f}"):
-            if abs(stamp - time) > 1:
-                raise ValueError(f"Prometheus answered for a time {time - stamp:.0f} s before the one asked for")
-            return _finite(text)
-        return None
+    def minutes(self, query: str, start: float, count: int) -> list[list[Sample]]:
+        """Return what the query gives at ``count`` times a minute apart, the first of which is ``start``."""
+        if count == 1:
+            found = self._series("query", query, time=f"{start:.3f}")
+        else:
+            end = start + 60 * (count - 0.5)
+            found = self._series("query_range", query, start=f"{start:.3f}", end=f"{end:.3f}", step="60")
+        minutes: dict[int, list[Sample]] = {}
+        for series in found:
+            for stamp, text in series.get("values") or [series["value"]]:
+                if count == 1 and abs(stamp - start) > 1:
+                    raise ValueError(f"Prometheus answered for a time {start - stamp:.0f} s before the one asked for")
+                if math.isfinite(value := float(text)):
+                    minutes.setdefault(round((stamp - start) / 60), []).append((series.get("metric", {}), value))
+        return [minutes.get(minute, []) for minute in range(count)]
 
-    def values(self, query: str, start: float, step_s: float, count: int) -> list[float | None]:
-        """Return the values at ``count`` times, the first of which is ``start``."""
-        end = start + step_s * (count - 0.5)
-        samples = self._samples("query_range", query, start=f"{start:.3f}", end=f"{end:.3f}", step=f"{step_s:.3f}")
-        by_step = {round((stamp - start) / step_s): _finite(text) for stamp, text in samples}
-        return [by_step.get(step) for step in range(count)]
-
-    def _samples(self, call: str, query: str, **times: str) -> list[Any]:
+    def _series(self, call: str, query: str, **times: str) -> list[Any]:
         form = urlencode({"query": query, **times})
         answer = self._server.request("POST", f"/api/v1/{call}", form, "application/x-www-form-urlencoded")
-        # Thanos and remote reads report a store that is down in this way, and answer from the others.
-        if faults := [text for text in answer.get("warnings", []) if not text.startswith("PromQL info")]:
-            raise ValueError(f"Prometheus's answer may be partial: {faults[0]}")
+        if answer.get("status") == "error":
+            raise ValueError(f"Prometheus could not answer: {answer.get('error')}")
+        # With a store down, Thanos and remote reads warn, and VictoriaMetrics sets a flag. All answer from the rest.
+        faults = [text for text in answer.get("warnings") or [] if not text.startswith("PromQL info")]
+        if faults or answer.get("isPartial"):
+            raise ValueError(f"Prometheus's answer may be partial: {faults[0] if faults else 'it says isPartial'}")
         kind, result = answer["data"]["resultType"], answer["data"]["result"]
         if kind == "scalar":
-            return [result]
-        if len(result) > 1 or (kind != "vector" and call == "query"):
+            return [{"value": result}]
+        if kind != "vector" and call == "query":
             raise ValueError(f"the query {query!r} gives more than one number; put it in sum(...)")
-        return [sample for series in result for sample in series.get("values") or [series["value"]]]
-
-
-def _finite(text: str) -> float | None:
-    return float(text) if math.isfinite(float(text)) else None
+        return list(result or [])

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from collections.abc import Mapping
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,19 +25,27 @@ class Server(Protocol):
 
 
 class HttpServer:
-    """Follows no redirect and uses no proxy, so the token goes nowhere else."""
+    """Follows no redirect and uses no proxy, so its secrets go nowhere else.
 
-    def __init__(self, url: str, *, token_file: str = "", ca_file: str = "") -> None:
-        self._url = urlsplit(url)
+    ``headers_folder`` is a mounted Secret, each of whose keys is a header.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token_file: str = "",
+        ca_file: str = "",
+        headers: Mapping[str, str] = {},
+        headers_folder: str = "",
+    ) -> None:
+        self._url, self._headers, self._headers_folder = urlsplit(url), headers, headers_folder
         self._token_file, self._ca_file = token_file, ca_file
 
     def request(self, method: str, path: str, body: str | None = None, content_type: str = "") -> Any:
-        headers = {"Accept": "application/json", "User-Agent": "steadyserve"}
+        headers = {"accept": "application/json", "user-agent": "steadyserve", **self._given_headers()}
         if content_type:
-            headers["Content-Type"] = content_type
-        # The kubelet replaces tokens and certificates while the pod runs, so each request reads them anew.
-        if self._token_file:
-            headers["Authorization"] = f"Bearer {_read_token(self._token_file)}"
+            headers["content-type"] = content_type
         connection = self._connect()
         try:
             connection.request(method, self._url.path.rstrip("/") + path, body and body.encode(), headers)
@@ -53,6 +62,18 @@ class HttpServer:
         except ValueError:
             raise ValueError(f"{self._url.netloc} answers {text[:80]!r}, which is not JSON") from None
 
+    def _given_headers(self) -> dict[str, str]:
+        """The kubelet replaces secrets and certificates while the pod runs, so each request reads them anew."""
+        given = list(self._headers.items())
+        if self._headers_folder:  # The kubelet's own entries start with dots.
+            given += [(file.name, _read_secret(file)) for file in Path(self._headers_folder).glob("[!.]*")]
+        if self._token_file:
+            given.append(("Authorization", f"Bearer {_read_secret(Path(self._token_file))}"))
+        names = [name.lower() for name, _ in given]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"the header {twice[0]} is given twice, by a Secret or by the chart; give it once")
+        return {name.lower(): value for name, value in given}
+
     def _connect(self) -> HTTPConnection:
         if self._url.scheme == "http":
             return HTTPConnection(self._url.netloc, timeout=_TIMEOUT_S)
@@ -62,9 +83,9 @@ class HttpServer:
         return HTTPSConnection(self._url.netloc, timeout=_TIMEOUT_S, context=context)
 
 
-def _read_token(path: str) -> str:
+def _read_secret(path: Path) -> str:
     """The library's own error for a bad header would quote the token, and errors go into Events."""
-    token = Path(path).read_text(encoding="utf-8-sig", errors="replace").strip()
+    token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ValueError(f"{path} does not hold a token; give it as one line of UTF-8 text")
     return token

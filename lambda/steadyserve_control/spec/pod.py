@@ -17,7 +17,7 @@ METRICS_PATH, LIVE_PATH, READY_PATH = "/metrics", "/livez", "/readyz"
 LAST_TICK, PAUSED, RESIZES = "LastTickTimestampSeconds", "Paused", "ResizesTotal"
 """The metrics that only the pod has."""
 
-LOAD_QUERY, LATE_QUERY, LATENCY_QUERY = "load", "late", "latency"
+LOAD_QUERY, LATE_QUERY, LATENCY_QUERY, REFUSED_QUERY = "load", "late", "latency", "refused"
 """The ids of a user's own queries in ``LoadSettings.queries``. Each has its PromQL under ``Expression``."""
 
 FULL_SHARE_OF_THREADS = 0.8
@@ -42,6 +42,8 @@ class PodSetup(NamedTuple):
         chart: The chart's name as it was rendered, which Kustomize does not change here.
         server: The name of the servers' row in ``spec.model_servers``.
         cores: With ``request_threads``, what one server has.
+        prometheus_headers: As a JSON object.
+        prometheus_headers_folder: Holds a file for each further header, under its name.
     """
 
     chart: str
@@ -53,13 +55,13 @@ class PodSetup(NamedTuple):
     account_folder: str = "/var/run/secrets/kubernetes.io/serviceaccount"
     prometheus_token_file: str = ""
     prometheus_ca_file: str = ""
+    prometheus_headers: str = ""
+    prometheus_headers_folder: str = ""
     dcgm_honor_labels: bool = False
     port: int = 8080
 
     def to_environment(self) -> dict[str, str]:
         values = {name: value for name, value in self._asdict().items() if value}
-        if self.server == TENSORFLOW.name:
-            del values["server"]
         return {
             _PREFIX + name.upper(): str(value).lower() if value is True else str(value)
             for name, value in values.items()

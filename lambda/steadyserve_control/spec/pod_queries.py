@@ -1,6 +1,5 @@
 """The PromQL behind each pod's load. The metrics adapter, KEDA and the controller all run these queries."""
 
-import re
 from typing import NamedTuple
 
 from steadyserve_control.spec.model_servers import Histogram, Metric, ModelServer
@@ -17,6 +16,10 @@ _MAX_POD_PREFIX = 58
 # A sum is trusted while it grows by 20 of its last printed digit in a window, so that rounding costs at most 5%.
 _TRUSTED_STEPS = 20
 _LONG_WINDOWS = 8
+# A pod that has answered more than this many seconds' worth before its first scrape was at work unobserved.
+_YOUNG_S = 120
+_STALLED_SCRAPE_S = 2
+_LONGEST_GAP = "[10m]"
 
 
 def pod_pattern(deployment: str) -> str:
@@ -53,11 +56,16 @@ def pods_of(namespace: str, deployment: str, prefix: str = "") -> str:
 
 
 class PodQueries(NamedTuple):
-    """Queries that give a value for each pod that ``matchers`` select, averaged over ``window_s``."""
+    """Queries that give a value for each pod that ``matchers`` select, averaged over ``window_s``.
+
+    ``exact`` adds what a counter held at its first scrape, which ``rate`` misses, and takes its name with ``_total``
+    or without. That makes long queries, and matters little to a target for each pod, so an HPA and KEDA go without.
+    """
 
     server: ModelServer
     matchers: str
     window_s: float = 120
+    exact: bool = False
 
     def load(self, signal: str, prefix: str = "") -> str:
         """One of ``spec.signals``, with CPU in cores. ``prefix`` is what ``label_prefix`` returns."""
@@ -66,20 +74,24 @@ class PodQueries(NamedTuple):
             return f"max by (pod) ({self._rate(cpu)})"
         if signal == "gpu":  # The busiest, since a server may leave some idle.
             return f"max by ({prefix}pod) (avg_over_time({self._series(Metric(GPU_PERCENT))}{self._range(0.5)}))"
-        return self.requests() if signal == "invocations" else self.in_flight()
+        return self.answers(answers_of(self.server)) if signal == "invocations" else self.in_flight()
 
-    def requests(self, per_s: float = 60) -> str:
-        """Requests answered in ``per_s`` seconds."""
-        return f"{self._by_pod(self._rate(answers_of(self.server)))} * {per_s:g} or {self._idle()}"
+    def answers(self, counter: Metric) -> str:
+        """As ``per_minute``, but a pod that has yet to count anything gives 0."""
+        return f"{self.per_minute(counter)} or {self._idle()}"
 
     def in_flight(self) -> str:
-        """Seconds spent on requests in each second, which is the mean number in flight (Little's law).
+        """The server's own gauges, or else the seconds that it spends on requests in each second (Little's law)."""
+        if self.server.running is None:
+            return self.seconds_spent(_latency(self.server))
+        return " + ".join(self.mean(gauge) for gauge in (self.server.running, self.server.waiting) if gauge)
 
-        A server that rounds its latency sum makes an old pod's too coarse for one window. Its mean latency then
-        comes from a longer one, and moves by as many buckets as the requests have moved since, which the exact
-        bucket counts tell.
+    def seconds_spent(self, times: Histogram) -> str:
+        """How fast a histogram's sum grows, in seconds a second.
+
+        A server that rounds the sum makes an old pod's too coarse for one window. Its mean then comes from a longer
+        one, and moves by as many buckets as the requests have moved since, which the exact bucket counts tell.
         """
-        times = _latency(self.server)
         total, count = times.part("sum"), times.part("count")
         spent = self._rate(total)
         if times.digits:
@@ -89,33 +101,31 @@ class PodQueries(NamedTuple):
             moved = f"{self._edges_above(times, _LONG_WINDOWS)} - {self._edges_above(times, 1)}"
             growth = times.edges[1] / times.edges[0]
             spent = f"{trusted} or ({self._rate(count)} > 0) * {usual} * {growth:g} ^ ({moved}) or {spent}"
-        return f"{self._by_pod(spent)} / {times.per_second} or {self._idle()}"
+        return f"sum by (pod) ({self._per_second(total, spent)}) / {times.per_second} or {self._idle()}"
 
-    def answered_within(self, edge: float, per_s: float = 60) -> str:
-        """Requests answered in ``per_s`` seconds that took less than one of the histogram's edges."""
-        printed = re.sub(r"[.+]", r"[\g<0>]", f"{edge:g}")
-        name, matchers = _latency(self.server).part("bucket")
-        # Prometheus 3 stores a whole edge with ".0" at its end.
-        bucket = Metric(name, f'{matchers},le=~"{printed}([.]0)?"'.lstrip(","))
-        return f"{self._by_pod(self._rate(bucket))} * {per_s:g}"
+    def per_minute(self, counter: Metric) -> str:
+        return f"sum by (pod) ({self._per_second(counter)}) * 60"
 
-    def failures(self, per_s: float = 60) -> str:
-        """Requests in ``per_s`` seconds that the server refused or gave up on."""
-        return f"{self._by_pod(self._rate(self.server.failures[0]))} * {per_s:g}"
+    def buckets(self, times: Histogram) -> str:
+        """Not for each pod, but for each ``le``: the requests in a minute that took no longer than that."""
+        return f"sum by (le) ({self._per_second(times.part('bucket'), by='le')}) * 60"
+
+    def mean(self, gauge: Metric) -> str:
+        return f"sum by (pod) ({self._once(f'avg_over_time({self._series(gauge)}{self._range()})')})"
 
     def reporting(self) -> str:
         """A value for each pod whose rates hold: it has two scrapes in the window, and the latest is not overdue."""
         scrapes = f"count_over_time({self._heartbeat}{self._range()})"
         return f"count by (pod) ((time() - timestamp({self._heartbeat})) * ({scrapes} >= 2) <= {self.window_s:g})"
 
-    def stalled(self, scrape_s: float, since_s: float) -> str:
-        """A value for each pod whose scrapes fail after ``scrape_s`` or more, though one worked in ``since_s``.
+    def stalled(self) -> str:
+        """A value for each pod whose scrapes have begun to time out.
 
-        The metrics page waits for a thread like any request, so an overloaded pod soon stops giving it.
+        Where the metrics page waits for a thread like any request, an overloaded pod soon stops giving it.
         """
-        up, took = f"up{{{self.matchers}}}", f"scrape_duration_seconds{{{self.matchers}}}"
-        worked = f"max_over_time({self._heartbeat}{self._range(since_s / self.window_s)})"
-        return f"count by (pod) ({up} == 0 and {took} >= {scrape_s:g} and on (pod) {worked}) unless {self.reporting()}"
+        timed_out = f"up{{{self.matchers}}} == 0 and scrape_duration_seconds{{{self.matchers}}} >= {_STALLED_SCRAPE_S}"
+        worked = f"max_over_time({self._heartbeat}{_LONGEST_GAP})"
+        return f"count by (pod) ({timed_out} and on (pod) {worked}) unless {self.reporting()}"
 
     @property
     def _heartbeat(self) -> str:
@@ -130,9 +140,36 @@ class PodQueries(NamedTuple):
         within, count = (self._rate(times.part(part), windows) for part in ("bucket", "count"))
         return f"sum without (le) ({within}) / {count}"
 
-    def _by_pod(self, rates: str) -> str:
-        # The max counts a pod once when two jobs scrape it.
-        return f"sum by (pod) (max by ({', '.join(('pod', *self.server.labels))}) ({rates}))"
+    def _per_second(self, counter: Metric, rate: str = "", by: str = "") -> str:
+        """How fast each of a counter's series grows. ``rate`` replaces the plain one."""
+
+        def over(function: str, window: str) -> str:
+            return self._once(self._in_any_spelling(function, counter, window), by)
+
+        growth = self._once(rate, by) if rate else over("rate", self._range())
+        if not self.exact:
+            return growth
+        # All that a series holds is new if its pod was scraped without it before, or if the pod itself is new.
+        before = f"{_LONGEST_GAP} offset {self._range().strip('[]')}"
+        seen = f"count by (pod) (count_over_time({self._heartbeat}{before}) >= 2)"
+        first, pace = (
+            f"sum by (pod) ({self._in_any_spelling(function, answers_of(self.server), self._range())})"
+            for function in ("min_over_time", "rate")
+        )
+        young = f"({self._idle()} unless {seen} unless {first} > {pace} * {_YOUNG_S})"
+        whole = f"{over('max_over_time', self._range())} / {self.window_s:g}"
+        new_series = f"{whole} unless {over('last_over_time', before)} and on (pod) {seen}"
+        return f"({new_series}) or ({whole} and on (pod) {young}) or {growth}"
+
+    def _in_any_spelling(self, function: str, counter: Metric, window: str) -> str:
+        """OpenTelemetry adds ``_total`` to a counter's name, and some pipelines take it off."""
+        stem = counter.name.removesuffix("_total")
+        names = [stem, f"{stem}_total"] if self.exact and not stem.endswith(("_sum", "_bucket")) else [counter.name]
+        return " or ".join(f"{function}({self._series(counter._replace(name=name))}{window})" for name in names)
+
+    def _once(self, values: str, by: str = "") -> str:
+        """Counts a series once when two jobs scrape its pod."""
+        return f"max by ({', '.join(filter(None, ('pod', *self.server.labels, by)))}) ({values})"
 
     def _rate(self, metric: Metric, windows: int = 1) -> str:
         return f"rate({self._series(metric)}{self._range(windows)})"

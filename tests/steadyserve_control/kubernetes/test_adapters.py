@@ -11,7 +11,6 @@ import pytest
 
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.fleet import DeploymentFleet
-from steadyserve_control.kubernetes.goal_bucket import GoalBucket
 from steadyserve_control.kubernetes.load import PrometheusLoads
 from steadyserve_control.kubernetes.pages import serve_pages
 from steadyserve_control.kubernetes.prometheus import Prometheus
@@ -21,7 +20,6 @@ from steadyserve_control.kubernetes.transport import HttpError, HttpServer
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.ports import BusyError, Capacity, LoadQuery, RefusedError, Report, StaleItemError
 from steadyserve_control.loop.record import Record
-from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.settings import LoadSettings, Settings
@@ -97,7 +95,25 @@ def test_only_a_conflict_means_that_another_copy_wrote_the_state_first(status, e
 )
 def test_only_an_hpa_of_this_deployment_is_a_rival(kind, name, holds):
     hpa = {"metadata": {"name": "keda-hpa-any"}, "spec": {"scaleTargetRef": {"kind": kind, "name": name}}}
-    assert (DeploymentFleet(Api(Scripted({"items": [hpa]}), "serving")).rival(KEY) is not None) == holds
+    assert (
+        DeploymentFleet(Api(Scripted({"items": [hpa]}, HttpError(404, "")), "serving")).rival(KEY) is not None
+    ) == holds
+
+
+@pytest.mark.parametrize(
+    ("target", "holds"),
+    [({"name": "ranker"}, True), ({"name": "other"}, False), ({"name": "ranker", "kind": "Rollout"}, False)],
+)
+def test_a_scaled_object_is_a_rival_without_its_hpa(target, holds):
+    paused = {"metadata": {"name": "old"}, "spec": {"scaleTargetRef": target}}
+    rival = DeploymentFleet(Api(Scripted({"items": []}, {"items": [paused]}), "serving")).rival(KEY)
+    assert rival == ("the ScaledObject old also holds this Deployment; delete it" if holds else None)
+
+
+def test_scaled_objects_that_it_may_not_list_are_no_obstacle_but_a_failed_list_is():
+    assert DeploymentFleet(Api(Scripted({"items": []}, HttpError(403, "")), "serving")).rival(KEY) is None
+    with pytest.raises(HttpError):
+        DeploymentFleet(Api(Scripted({"items": []}, HttpError(500, "")), "serving")).rival(KEY)
 
 
 @pytest.mark.parametrize(("value", "paused"), [("true", True), ("", True), ("back at 5", True), ("False", False)])
@@ -112,33 +128,42 @@ def vector(time, value, **more):
 
 @pytest.mark.parametrize(
     ("answer", "message"),
-    [(vector(400, "1"), "600 s before"), (vector(1000, "1", warnings=["a store is down"]), "may be partial")],
+    [
+        (vector(400, "1"), "600 s before"),
+        (vector(1000, "1", warnings=["a store is down"]), "may be partial"),
+        (vector(1000, "1", isPartial=True), "may be partial"),
+        ({"status": "error", "error": "too many samples"}, "too many samples"),
+    ],
 )
 def test_a_cached_or_partial_answer_is_an_error(answer, message):
     with pytest.raises(ValueError, match=message):
-        Prometheus(Scripted(answer)).value("up", 1000)
+        Prometheus(Scripted(answer)).minutes("up", 1000, 1)
 
 
 def test_prometheus_s_remark_on_the_counters_names_is_no_fault():
     remark = 'PromQL info: metric might not be a counter, name does not end in _total/_sum/_count/_bucket: "a"'
-    assert Prometheus(Scripted(vector(1000, "2", warnings=[remark]))).value("up", 1000) == 2
+    assert Prometheus(Scripted(vector(1000, "2", warnings=[remark], isPartial=False))).minutes("up", 1000, 1) == [
+        [({}, 2)]
+    ]
 
 
 def days_of_history(*, readable_days, query_s):
     """How many of 14 days are read, with two queries for each."""
     now, spent = 1_800_000_000, []
 
-    def values(query, start, step_s, count):
+    def minutes(query, start, count):
+        if count == 1:
+            return [[({}, 2)]]
         spent.append(query_s)
         if start < now - readable_days * 86_400 - 60:
             raise HttpError(503, "query timed out")
-        return [5] * count
+        return [[({}, 5)]] * count
 
     load = LoadSettings("metric", queries=[{"Id": "load", "Expression": "5"}])
     policy = {"class": "own:Rule", "settings": {}}
     settings = Settings(kind="deployment", policy=policy, min_capacity=1, max_capacity=9, load=load, metric_settle_s=15)
     loads = PrometheusLoads(
-        SimpleNamespace(value=lambda query, time: 2, values=values),
+        SimpleNamespace(minutes=minutes),
         PodSetup("ranker", "http://p", "settings.json", cores=1, request_threads=64),
         SimpleNamespace(time=lambda: now + sum(spent)),
     )
@@ -155,24 +180,6 @@ def test_the_latest_days_are_kept_when_older_ones_fail_or_take_too_long():
         days_of_history(readable_days=0, query_s=0)
 
 
-@pytest.mark.parametrize(
-    ("goal_s", "within", "mean_s", "least", "most", "doubts"),
-    [
-        pytest.param(0.3, (1000, 1000), 0.1, 0, 0, False, id="all are fast"),
-        pytest.param(0.3, (0, 0), 0.5, 1000, 1000, False, id="all are slow"),
-        pytest.param(0.306, (900, 999), 0.1, 9.9, 10.1, False, id="halfway from 100 to 1 is 10"),
-        pytest.param(0.3, (0, 1000), 0.35, 500, 1000, True, id="all take 350 ms"),
-        pytest.param(0.3, (0, 1000), 0.25, 0, 20, True, id="all take 250 ms"),
-        pytest.param(0.393, (0, 1000), 0.35, 0, 0.2, False, id="a goal on a limit"),
-        pytest.param(1e6, (1000, 1000), 0.1, 0, 0, False, id="a goal beyond the last limit"),
-    ],
-)
-def test_the_slow_of_1000_requests(goal_s, within, mean_s, least, most, doubts):
-    slow, note = GoalBucket.of(goal_s, TENSORFLOW.latency.edges).slow(1000, *within, mean_s)
-    assert least <= slow <= most
-    assert ("219 to 393 ms" in note) == doubts
-
-
 def test_each_request_sends_the_token_that_is_there_now_and_a_bad_one_is_not_quoted(tmp_path):
     token = tmp_path / "token"
     with serving_json(lambda path, query, headers: headers["Authorization"]) as port:
@@ -184,6 +191,17 @@ def test_each_request_sends_the_token_that_is_there_now_and_a_bad_one_is_not_quo
             token.write_bytes(content)
             with pytest.raises(ValueError, match=r"does not hold a token; give it as one line of UTF-8 text$"):
                 server.request("GET", "/")
+
+
+def test_headers_come_from_the_chart_and_from_a_secret_and_none_may_come_twice(tmp_path):
+    (tmp_path / "..data").mkdir()
+    (tmp_path / "Authorization").write_text("Basic c2VjcmV0\n")
+    with serving_json(lambda path, query, headers: [headers["X-Scope-OrgID"], headers["Authorization"]]) as port:
+        server = HttpServer(f"http://127.0.0.1:{port}", headers={"X-Scope-OrgID": "a|b"}, headers_folder=str(tmp_path))
+        assert server.request("GET", "/") == ["a|b", "Basic c2VjcmV0"]
+        (tmp_path / "x-scope-orgid").write_text("c")
+        with pytest.raises(ValueError, match="x-scope-orgid is given twice"):
+            server.request("GET", "/")
 
 
 def test_events_tell_of_each_resize_and_each_change_of_condition_and_repeat_a_warning():

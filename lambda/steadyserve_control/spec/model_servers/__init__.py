@@ -2,7 +2,7 @@
 
 from steadyserve_control.spec.model_servers.description import Histogram, Metric, ModelServer
 from steadyserve_control.spec.model_servers.gpus import Environment, GpuUse, gpu_use, server_gpu_use
-from steadyserve_control.spec.model_servers.table import SERVERS, TENSORFLOW, server_in
+from steadyserve_control.spec.model_servers.table import SERVERS, TENSORFLOW, repository_of, server_in
 
 __all__ = [
     "SERVERS",
@@ -13,6 +13,7 @@ __all__ = [
     "Metric",
     "ModelServer",
     "gpu_use",
+    "repository_of",
     "server_gpu_use",
     "server_in",
 ]

@@ -57,6 +57,7 @@ class ModelServer(NamedTuple):
         answers: A counter of the requests that it answered, if the count of ``latency`` is not that.
         failures: Counters of the requests that it turned away or failed. Callers' own errors are left out.
         timed_failures: The part of ``failures`` that ``latency`` and ``answers`` count too.
+        bad_requests: A counter of the requests that failed by the caller's own error.
         running: A gauge of the requests that it works on.
         waiting: A gauge of those that have not started.
         kv_cache: A gauge of the share of its KV cache that is in use, from 0 to 1.
@@ -86,11 +87,16 @@ class ModelServer(NamedTuple):
     answers: Metric | None = None
     failures: tuple[Metric, ...] = ()
     timed_failures: Metric | None = None
+    bad_requests: Metric | None = None
     running: Metric | None = None
     waiting: Metric | None = None
     kv_cache: Metric | None = None
     input_tokens: Metric | None = None
     output_tokens: Metric | None = None
+
+    def times(self, *, first_chunk: bool) -> Histogram | None:
+        """Return the histogram by which a latency goal is judged."""
+        return self.first_chunk if first_chunk else self.latency
 
     @property
     def ports(self) -> dict[str, int]:

@@ -4,6 +4,9 @@ import re
 
 from steadyserve_control.spec.model_servers.description import Histogram, Metric, ModelServer
 
+_TF_OUTCOMES = ":tensorflow:serving:request_count"
+_TF_FAULTS = "UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|ABORTED|CANCELLED|INTERNAL|UNKNOWN|DATA_LOSS"
+
 # From `util.cc`, `http_server.cc` and `prometheus_exporter.cc` in tensorflow/serving.
 TENSORFLOW = ModelServer(
     name="tensorflow",
@@ -28,12 +31,8 @@ TENSORFLOW = ModelServer(
         per_second=1_000_000,
         digits=6,
     ),
-    failures=(
-        Metric(
-            ":tensorflow:serving:request_count",
-            'status=~"UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|ABORTED|CANCELLED|INTERNAL|UNKNOWN"',
-        ),
-    ),
+    failures=(Metric(_TF_OUTCOMES, f'status=~"{_TF_FAULTS}"'),),
+    bad_requests=Metric(_TF_OUTCOMES, f'status!~"OK|{_TF_FAULTS}"'),
 )
 
 # From `router/src/prometheus.rs`, `core/src/infer.rs` and `core/src/queue.rs` in huggingface/text-embeddings-inference.
@@ -56,7 +55,12 @@ _TEI = ModelServer(
 SERVERS = {server.name: server for server in (TENSORFLOW, _TEI)}
 
 
+def repository_of(image: str) -> str:
+    """Return an image without its tag and its digest."""
+    return re.sub(r"(:[^/]*)?(@.*)?$", "", image)
+
+
 def server_in(image: str) -> ModelServer | None:
     """Return the server in an image or a repository, whatever its registry, if the table knows it by that name."""
-    repository = re.sub(r"(:[^/]*)?(@.*)?$", "", image)
+    repository = repository_of(image)
     return next((server for server in SERVERS.values() if re.search(f"(^|/)({server.images})$", repository)), None)
