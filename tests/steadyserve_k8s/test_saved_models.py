@@ -9,13 +9,13 @@ from tests.support.saved_models import CASES, CUT_SHORT, TFLITE_CASES, expecting
 
 TFLITE = {"server_flags": {"prefer_tflite_model": True}}
 BOTH = [
-    *(pytest.param({}, *case.values, id=case.id) for case in CASES),
+    *(pytest.param({}, *case.values, id=case.id) for case in (*CASES, *CUT_SHORT)),
     *(pytest.param(TFLITE, *case.values, id=case.id) for case in TFLITE_CASES),
     pytest.param({}, {"saved_model.pbtxt": b"meta_graphs {}"}, None, id="a graph as text, which AWS's image skips"),
 ]
 
 
-@pytest.mark.parametrize(("settings", "files", "complaint"), [*BOTH, *(({}, *case.values) for case in CUT_SHORT)])
+@pytest.mark.parametrize(("settings", "files", "complaint"), BOTH)
 def test_a_local_folder(tmp_path, settings, files, complaint):
     write_files(tmp_path / "1", files)
     with expecting(complaint):

@@ -47,7 +47,7 @@ CASES = [
     pytest.param({**WHOLE, SHARD: POINTER}, LFS, id="a pointer for the weights"),
     pytest.param({**WHOLE, "assets/vocabulary.txt": POINTER}, LFS, id="a pointer for an asset"),
 ]
-# These show only in a file's binary headers, which a pod's script does not read.
+# These show only in a file's binary headers.
 CUT_SHORT = [
     pytest.param({**REAL, name: REAL[name][:kept]}, name, id=f"{name} cut at {kept}")
     for name in (GRAPH, INDEX, SHARD)

@@ -17,6 +17,7 @@ export LC_ALL=C
 MAX_BACKOFF_SECONDS=30
 LISTING_SECONDS=60
 LARGEST_GRAPH_BYTES=2147483647
+LARGEST_INDEX_BYTES=2000000
 SETTLE_SECONDS=${STEADYSERVE_SETTLE_SECONDS:-5}
 TAB=$(printf '\t')
 UNFINISHED=1
@@ -69,11 +70,17 @@ list_files() {
   esac
 }
 
+# Prints $3 bytes of the file $1, from the offset $2.
 read_file() {
   case $1 in
-    gs://*) timeout $LISTING_SECONDS rclone cat --config= --gcs-env-auth ":gcs:${1#gs://}" ;;
-    *) head -c $LARGEST_GRAPH_BYTES "$1" ;;
+    gs://*) timeout $LISTING_SECONDS rclone cat --config= --gcs-env-auth --offset="$2" --count="$3" ":gcs:${1#gs://}" ;;
+    *) tail -c "+$(($2 + 1))" "$1" | head -c "$3" ;;
   esac </dev/null 2>/dev/null
+}
+
+# The same as decimal numbers, on one line.
+read_bytes() {
+  echo $(read_file "$@" | od -An -v -tu1)
 }
 
 # Prints the size of $1 in the listing $files, or nothing if it is not there.
@@ -109,18 +116,83 @@ missing_file() {
   [ "$ready_file" = - ] || has "$ready_file" || printf '%s\n' "$ready_file"
 }
 
+# Runs the awk statements $1 on the bytes of its input, which are in b[0] to b[n - 1]. varint() reads at p.
+with_bytes() {
+  od -An -v -tu1 | awk '
+    function varint(  value, scale) {
+      for (scale = 1; b[p] >= 128 && scale < 2 ^ 63; scale *= 128) value += (b[p++] - 128) * scale
+      return value + b[p++] * scale
+    }
+    # Puts where the values start and end, in the LevelDB block that p locates, into from and to.
+    function block(from, to,  start, end, count, size) {
+      start = varint(); end = start + varint()
+      if (end >= n || b[end]) return 0
+      end -= 4 * (1 + b[end - 4] + 256 * b[end - 3] + 65536 * b[end - 2])
+      for (p = start; p < end; p = to[count]) {
+        varint(); start = varint(); size = varint()
+        from[++count] = p + start; to[count] = p + start + size
+      }
+      return count + 0
+    }
+    { for (i = 1; i <= NF; i++) b[n++] = $i + 0 }
+    END { '"$1"' }'
+}
+
+# Prints the size that the start of a graph promises: it holds the schema version, and the first graph's length.
+promised_size() {
+  with_bytes 'p = 3; size = varint(); if (b[0] == 8 && b[1] == 1 && b[2] == 18 && b[p] == 10) printf "%.0f", p + size'
+}
+
+# Prints each shard's number and size from a checkpoint's index, whose entries hold a shard, an offset and a size.
+shard_sizes() {
+  with_bytes '
+    p = n - 48; varint(); varint()
+    for (i = block(places, ignored); i > 0; i--) {
+      p = places[i]
+      for (j = block(starts, ends); j > 0; j--) {
+        field[3] = field[4] = field[5] = 0
+        for (p = starts[j]; p < ends[j] && p < n;) {
+          tag = varint(); kind = tag % 8
+          skip = kind == 2 ? varint() : kind == 5 ? 4 : kind ? 8 : 0
+          if (kind) p += skip; else field[tag / 8] = varint()
+        }
+        if (field[4] + field[5] > sizes[field[3]]) sizes[field[3]] = field[4] + field[5]
+      }
+    }
+    for (shard in sizes) printf "%05d %.0f\n", shard, sizes[shard]'
+}
+
+# Prints the files of $files that are shorter than their own headers say. They can be read in the folder $1.
+cut_short_in() {
+  least=$(read_file "$1/saved_model.pb" 0 16 | promised_size)
+  [ -z "$least" ] || [ "$(size_of saved_model.pb)" -ge "$least" ] || echo saved_model.pb
+  index=variables/variables.index
+  size=$(size_of $index)
+  case ${size:+$(read_bytes "$1/$index" 0 4)} in '0 0 '*' 8') ;; *) return ;; esac
+  if [ "$size" -lt 48 ] || [ "$(read_bytes "$1/$index" $((size - 8)) 8)" != '87 251 128 139 36 117 71 219' ]; then
+    echo $index
+  elif [ "$size" -le $LARGEST_INDEX_BYTES ]; then
+    read_file "$1/$index" 0 "$size" | shard_sizes | while read -r number least; do
+      printf '%s\n' "$files" | while IFS=$TAB read -r name size _; do
+        case $name in "variables/variables.data-$number-of-"?????) [ "$size" -ge "$least" ] || echo "$name" ;; esac
+      done
+    done
+  fi
+}
+
 # Prints what is wrong inside the files of $files, which can be read in the folder $1.
 flaw_in() {
   printf '%s\n' "$files" | while IFS=$TAB read -r name size _; do
     if [ "$size" -ge 23 ] && [ "$size" -lt 1024 ]; then
-      read_file "$1/$name" | head -c 23 | grep -qx 'version https://git-lfs' && printf '%s\n' "a Git LFS pointer for $name"
+      read_file "$1/$name" 0 23 | grep -qx 'version https://git-lfs' && printf '%s\n' "a Git LFS pointer for $name"
     fi
   done
   # TensorFlow loads such a graph without complaint, and then fails every request.
   graph=$(graph_file)
   if [ "$graph" != model.tflite ] && ! has variables/variables.index; then
-    read_file "$1/$graph" | grep -qE 'VarHandleOp|VariableV2' && echo 'no variables/variables.index'
+    read_file "$1/$graph" 0 $LARGEST_GRAPH_BYTES | grep -qE 'VarHandleOp|VariableV2' && echo 'no variables/variables.index'
   fi
+  [ "$graph" = model.tflite ] || cut_short_in "$1" | sed 's/^/only a part of /'
 }
 
 check_contents() {
