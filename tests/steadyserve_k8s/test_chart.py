@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import warnings
 
 import pytest
 from cdk8s import App, JsonPatch
@@ -107,6 +108,32 @@ def test_each_image_can_be_replaced():
     images = {container["image"] for container in found.containers.values()}
     assert images == {"example/serving:1", "mirror/aws:2", "mirror/rclone@sha256:0a"}
     assert found.pod["imagePullSecrets"] == [{"name": "pull"}]
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        "vllm/vllm-openai:v0.33.0",
+        "mirror:5000/hub/lmsysorg/sglang@sha256:0a",
+        "nvcr.io/nvidia/tritonserver:26.07-py3",
+        "ghcr.io/huggingface/text-embeddings-inference:cpu-1.9",
+        "ghcr.io/ggml-org/llama.cpp:server",
+        "tensorflow/tensorflow:2.20.0",
+    ],
+)
+def test_another_server_s_image_is_refused(image):
+    with pytest.raises(ValueError, match=r"holds no TensorFlow Serving; .* VllmModel"):
+        new_chart(image=image)
+
+
+def test_an_image_that_is_only_named_like_another_server_draws_a_warning():
+    for image in ("registry/team/our-vllm:3", "registry/tei-cpu:1"):
+        with pytest.warns(UserWarning, match="looks like another server's") as caught:
+            new_chart(image=image)
+        assert caught[0].filename.endswith("charts.py")
+    with warnings.catch_warnings(action="error"):
+        for image in ("tensorflow/serving:2.21.0", "registry/vllm-team/ranker:triton", "registry/tensorflow-inference"):
+            new_chart(image=image)
 
 
 def test_workload_identity_annotates_the_account_or_uses_an_existing_one():

@@ -17,10 +17,9 @@ from steadyserve_k8s.resources import Resources
 from steadyserve_k8s.serving import ServerPod, ServingChart
 from steadyserve_k8s.tensorflow.batching import Batching
 from steadyserve_k8s.tensorflow.flags import FlagValue, checked_flags
-from steadyserve_k8s.tensorflow.images import CPU_IMAGE, GCS_IMAGE, GPU_IMAGE, S3_IMAGE, Images, script
+from steadyserve_k8s.tensorflow.images import GCS_IMAGE, S3_IMAGE, Images, script, server_image
 from steadyserve_k8s.tensorflow.model import Model
 from steadyserve_k8s.tensorflow.server import Server
-from steadyserve_k8s.tensorflow.sources import ImageFolder
 from steadyserve_k8s.tensorflow.storage import Storage
 from steadyserve_k8s.tensorflow.versions import Versions
 from steadyserve_k8s.workload import Placement
@@ -135,7 +134,7 @@ class TfServing(ServingChart):
             )
 
         images = Images(
-            _server_image(image, served, gpus), checks.image("s3_image", s3_image), checks.image("gcs_image", gcs_image)
+            server_image(image, served, gpus), checks.image("s3_image", s3_image), checks.image("gcs_image", gcs_image)
         )
         variables = checked_env(env)
         flags = checked_flags(server_flags)
@@ -199,14 +198,3 @@ def _served_models(
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise ValueError(f"models ({names}) names {repeated[0]!r} twice; give each model its own name")
     return list(models)
-
-
-def _server_image(image: str | None, models: Sequence[Model], gpus: int) -> str:
-    if image is not None:
-        return checks.image("image", image)
-    for model in models:
-        if isinstance(model.source, ImageFolder):
-            raise ValueError(
-                f"model_path ('image://{model.source.path}') is not in the stock image; pass the image that holds it"
-            )
-    return GPU_IMAGE if gpus else CPU_IMAGE
