@@ -23,6 +23,7 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_SUBDOMAIN = rf"(?=.{{1,253}}$){_DNS_LABEL}(\.{_DNS_LABEL})*"
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _METADATA_KEY = rf"({_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_WORD}"
+_OWN_HEADERS = ("Accept-Encoding", "Content-Length", "Content-Type", "Transfer-Encoding")
 _INT32_MAX = 2**31 - 1
 
 
@@ -115,3 +116,21 @@ def known(argument: str, value: float) -> float:
     if is_token(value):
         raise ValueError(f"{argument} is a CDK token, which has no value until deployment; give a plain number")
     return value
+
+
+def plain_headers(argument: str, values: Mapping[str, str] | None, secret_fix: str) -> dict[str, str]:
+    """HTTP headers that may stand in a manifest. No error quotes a value, in case it is a secret."""
+    if not isinstance(values, Mapping | None):
+        raise ValueError(f"{argument} is not a mapping; pass one such as {{'X-Scope-OrgID': 'team'}}")
+    headers = dict(values or {})
+    for name, value in headers.items():
+        matching(f"a key of {argument}", name, r"[A-Za-z0-9][A-Za-z0-9_-]*", "use letters, digits, '-' and '_'")
+        if re.search("auth|cookie|token|secret|passw|credential|key", name, re.IGNORECASE):
+            raise ValueError(f"{argument}[{name!r}] looks like a secret, which a manifest would show; {secret_fix}")
+        if [each.lower() for each in (*headers, *_OWN_HEADERS)].count(name.lower()) > 1:
+            raise ValueError(f"{argument}[{name!r}] is given twice, or is set by the request itself; remove it")
+        if not isinstance(value, str) or not re.fullmatch("[!-~]([ -~]*[!-~])?", value):
+            raise ValueError(
+                f"{argument}[{name!r}] is not valid; give ASCII text on one line, with no space at its ends"
+            )
+    return headers

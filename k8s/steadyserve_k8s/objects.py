@@ -1,7 +1,7 @@
 """Plain dictionaries as cdk8s objects. Typed bindings would be one more large library to load at each synth."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from cdk8s import ApiObject, ApiObjectMetadata, Chart, JsonPatch
 
@@ -21,14 +21,28 @@ _API_VERSIONS = {
     "NetworkPolicy": "networking.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
     "PodMonitor": "monitoring.coreos.com/v1",
+    "PodMonitoring": "monitoring.googleapis.com/v1",
     "PrometheusRule": "monitoring.coreos.com/v1",
     "Role": "rbac.authorization.k8s.io/v1",
     "RoleBinding": "rbac.authorization.k8s.io/v1",
+    "Rules": "monitoring.googleapis.com/v1",
     "ScaledObject": "keda.sh/v1alpha1",
     "Service": "v1",
     "ServiceAccount": "v1",
     "ServiceMonitor": "monitoring.coreos.com/v1",
 }
+
+
+class Collector(NamedTuple):
+    """The kinds of object by which an operator is told to scrape pods, and to evaluate alerts."""
+
+    pod_monitor: str
+    endpoints_field: str
+    rules: str
+
+
+PROMETHEUS_OPERATOR = Collector("PodMonitor", "podMetricsEndpoints", "PrometheusRule")
+GOOGLE_COLLECTOR = Collector("PodMonitoring", "endpoints", "Rules")
 
 
 class _LateObject(ApiObject):

@@ -12,7 +12,7 @@ from steadyserve_control.spec.checks import Timespan
 from steadyserve_control.spec.model_servers import ModelServer
 from steadyserve_k8s import checks, kustomize, network, workload
 from steadyserve_k8s.names import CHART_LABEL, digest
-from steadyserve_k8s.objects import Json, add_object
+from steadyserve_k8s.objects import GOOGLE_COLLECTOR, PROMETHEUS_OPERATOR, Collector, Json, add_object
 from steadyserve_k8s.resources import Resources
 from steadyserve_k8s.scaling import Controller, Keda, Scaling, Servers
 
@@ -67,7 +67,7 @@ class ServingChart(Chart):
         self._selector = {"app.kubernetes.io/name": pod.app, "app.kubernetes.io/instance": name}
         self._replicas = None if replicas is None else checks.whole_number("replicas", replicas, minimum=0)
         self._scaling: Scaling | None = None
-        self._monitor_labels: dict[str, str] | None = None
+        self._collectors: list[tuple[Collector, dict[str, str]]] = []
         all_labels = _with_selector(checks.labels("labels", labels), self._selector)
         if namespace is not None:
             checks.dns_label("namespace", namespace)
@@ -140,7 +140,7 @@ class ServingChart(Chart):
             servers=self._servers,
             controller=controller,
         )
-        self._monitor_controller()
+        self._scaling._monitor_with(self._collectors)
         return self._scaling
 
     def add_ingress(
@@ -197,15 +197,15 @@ class ServingChart(Chart):
             labels: Those by which your Prometheus selects its monitors and rules.
             interval_s: The time between scrapes, at most a minute.
         """
-        spec = {
-            "selector": {"matchLabels": {CHART_LABEL: self.name}},
-            "endpoints": [network.scrape_endpoint(self._server, interval_s)],
-        }
-        checked = checks.labels("labels", labels)
-        monitor = self._add("ServiceMonitor", spec, labels=checked)
-        self._monitor_labels = checked
-        self._monitor_controller()
-        return monitor
+        return self._add_monitor("ServiceMonitor", {CHART_LABEL: self.name}, PROMETHEUS_OPERATOR, labels, interval_s)
+
+    def add_pod_monitoring(self, *, interval_s: int | Timespan = 15) -> ApiObject:
+        """Have Google's managed collector scrape the pods. A controller is scraped too, and gets alert rules.
+
+        Args:
+            interval_s: The time between scrapes, at most a minute.
+        """
+        return self._add_monitor("PodMonitoring", self._selector, GOOGLE_COLLECTOR, None, interval_s)
 
     def write_kustomize_base(self, folder: str | os.PathLike[str]) -> None:
         """Write the chart to ``folder`` as a Kustomize base. Like ``app.synth()``, call it once the chart is whole.
@@ -222,10 +222,21 @@ class ServingChart(Chart):
         """Under an autoscaler there is none, since each apply would go back to it."""
         return {} if self._scaling else {"replicas": _DEFAULT_REPLICAS if self._replicas is None else self._replicas}
 
-    def _monitor_controller(self) -> None:
-        """``auto_scale`` and ``add_service_monitor`` may come in either order, and the second one does this."""
-        if self._scaling is not None and self._monitor_labels is not None:
-            self._scaling._add_monitoring(self._monitor_labels)
+    def _add_monitor(
+        self,
+        kind: str,
+        selector: Json,
+        collector: Collector,
+        labels: Mapping[str, str] | None,
+        interval_s: int | Timespan,
+    ) -> ApiObject:
+        spec = {"selector": {"matchLabels": selector}, "endpoints": [network.scrape_endpoint(self._server, interval_s)]}
+        checked = checks.labels("labels", labels)
+        monitor = self._add(kind, spec, labels=checked)
+        self._collectors.append((collector, checked))
+        if self._scaling is not None:
+            self._scaling._monitor_with(self._collectors[-1:])
+        return monitor
 
     def _add(self, kind: str, spec: Json, **metadata: Any) -> ApiObject:
         return add_object(self, kind, self.name, {"spec": spec}, **metadata)

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import pytest
@@ -25,10 +26,10 @@ from steadyserve_k8s import (
 )
 from tests.support.files import write_files
 from tests.support.kubernetes.charts import Manifests, new_chart, yaml_of
-from tests.support.kubernetes.local_pod import LocalPod
+from tests.support.kubernetes.local_pod import LocalPod, expanded
 
 CONTROLLER = Controller(prometheus_url="http://prometheus:9090")
-GOAL = LatencyGoal(seconds=0.3)
+GOAL = LatencyGoal(seconds=0.393)
 GATEWAY = Load.gateway(requests_per_minute='sum(a{b="$(c)"})\n* 60', late_per_minute="late", mean_latency_s="mean")
 QUEUE = Load.sqs_queue("https://sqs.eu-west-1.amazonaws.com/111122223333/jobs")
 RULE = "class Rule:\n    def decide(self, observation, bounds, state): ...\n"
@@ -123,7 +124,7 @@ def test_a_flag_that_lowers_the_threads_lowers_what_counts_as_full():
 
 
 def test_a_change_of_settings_replaces_the_controller_s_pod_and_nothing_else():
-    before, after = controlled(), controlled(LatencyGoal(seconds=0.4))
+    before, after = controlled(), controlled(LatencyGoal(seconds=0.708))
     assert before == controlled()
     changed = [new["metadata"]["name"] for old, new in zip(before, after, strict=True) if old != new]
     assert [name.split("-")[:3] for name in changed] == [["ranker", "controller", "settings"], ["ranker", "controller"]]
@@ -208,6 +209,19 @@ def test_a_policy_that_could_not_run_in_the_pod_is_refused_and_leaves_nothing(ow
         (lambda: controlled(Hysteresis(4), controller=None, minimums=[1]), "minimums need the controller"),
         (lambda: new_chart().auto_scale(max_replicas=2, keda=Keda(), controller=CONTROLLER), "pass one of them"),
         (lambda: new_chart().auto_scale(max_replicas=2, controller=CONTROLLER).scale_on_cpu(percent=70), "one policy"),
+        *(
+            (lambda headers=headers: Controller(prometheus_url="http://p", prometheus_headers=headers), message)
+            for headers, message in [
+                ({"authorization": "hidden"}, "^(?!.*hidden).* pass prometheus_headers_secret"),
+                ({"X-Api-Key": "hidden"}, "looks like a secret"),
+                ({"X-Team": "hidden\r\nHost: b"}, "^(?!.*hidden).* on one line"),
+                ({"X Team": "a"}, "use letters"),
+                ({"X-Team": "a", "x-team": "b"}, "given twice"),
+                ({"Content-Length": "1"}, "set by the request"),
+                ("X-Team: a", "not a mapping"),
+            ]
+        ),
+        (lambda: Keda(prometheus_headers={"X-Team": "a,b"}), "KEDA splits"),
         (lambda: Controller(prometheus_url="prometheus:9090"), "starts with http"),
         (lambda: Controller(prometheus_url="http://p/api/v1/query"), "without /api/v1"),
         (lambda: Controller(prometheus_url="http://p:port"), "own address"),
@@ -221,6 +235,71 @@ def test_a_policy_that_could_not_run_in_the_pod_is_refused_and_leaves_nothing(ow
 def test_refusals(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "measurable"),
+    [(0.3, "0.219 s or 0.393 s"), (1, "0.708 s or 1.27 s"), (0.215, "0.121 s or 0.219 s")],
+)
+def test_a_goal_between_two_buckets_draws_a_warning_that_names_them(seconds, measurable):
+    with pytest.warns(UserWarning, match=f"the goal is {seconds} s, .* give {measurable}, which can") as caught:
+        controlled(LatencyGoal(seconds))
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        controlled(LatencyGoal(seconds), load=GATEWAY)
+        for named in measurable.split(" or "):
+            controlled(LatencyGoal(float(named.removesuffix(" s"))))
+
+
+def test_plain_headers_are_text_in_the_pod_and_secret_ones_are_mounted(tmp_path):
+    plain = {"X-Scope-OrgID": 'a|"$(b)"'}
+    controller = Controller(prometheus_url="http://p", prometheus_headers=plain, prometheus_headers_secret="login")
+    found = controlled(controller=controller)
+    setup = setup_in(found)
+    assert json.loads(expanded(setup.prometheus_headers, {"b": "expanded"})) == plain
+    pod = LocalPod(found.controller, tmp_path, secrets={"login": {"Authorization": "Basic x"}})
+    assert (pod.local(setup.prometheus_headers_folder, "controller") / "Authorization").read_text() == "Basic x"
+
+
+@pytest.mark.parametrize("check_keda", [True, False])
+def test_the_right_to_list_scaled_objects_can_be_left_out(check_keda):
+    rules = controlled(controller=Controller(prometheus_url="http://p", check_keda=check_keda)).only("Role")["rules"]
+    assert ({"apiGroups": ["keda.sh"], "resources": ["scaledobjects"], "verbs": ["list"]} in rules) == check_keda
+
+
+def test_google_s_collector_scrapes_the_servers_and_the_controller_and_evaluates_the_alerts():
+    chart = new_chart()
+    chart.add_pod_monitoring(interval_s=30)
+    found = controlled(chart=chart)
+    for part, port, path in [
+        (found.serving, "http", "/monitoring/prometheus/metrics"),
+        (found.controller, "metrics", "/metrics"),
+    ]:
+        assert part.only("PodMonitoring")["apiVersion"] == "monitoring.googleapis.com/v1"
+        assert part.spec("PodMonitoring") == {
+            "selector": part.spec("Deployment")["selector"],
+            "endpoints": [{"port": port, "path": path, "interval": "30s"}],
+        }
+    assert found.spec("Rules")["groups"][0]["rules"] == prometheus_alert_rules("ranker")
+
+
+def test_the_controller_may_be_given_with_the_policy_as_on_sagemaker():
+    def built(early, late):
+        chart = new_chart()
+        chart.add_service_monitor()
+        scaling = chart.auto_scale(max_replicas=5, controller=early)
+        result = scaling.scale_with(GOAL, controller=late)
+        assert (result.controller, result.scaling) == (CONTROLLER, scaling)
+        return sorted(map(json.dumps, Manifests.of(chart)))
+
+    assert built(None, CONTROLLER) == built(CONTROLLER, None) == built(CONTROLLER, CONTROLLER)
+    for scaling in (
+        new_chart().auto_scale(max_replicas=5).scale_on_cpu(percent=70),
+        new_chart().auto_scale(max_replicas=5, keda=Keda()),
+        new_chart().auto_scale(max_replicas=5, controller=Controller(prometheus_url="http://other")),
+    ):
+        with pytest.raises(ValueError, match="second autoscaler"):
+            scaling.scale_with(GOAL, controller=CONTROLLER)
 
 
 def test_a_doubtful_percent_draws_a_warning():

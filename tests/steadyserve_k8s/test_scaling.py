@@ -7,7 +7,7 @@ from steadyserve_k8s import Keda, Load
 from tests.support.kubernetes.charts import Manifests, new_chart, yaml_of
 
 QUEUE_URL = "https://sqs.eu-west-1.amazonaws.com/111122223333/jobs"
-QUEUE = Load.sqs_queue(QUEUE_URL)
+QUEUE = Load.queue(QUEUE_URL)
 PROMETHEUS = Keda(prometheus_url="http://prometheus:9090")
 
 
@@ -138,6 +138,14 @@ def test_a_query_stays_text_and_no_data_is_not_no_load():
 def test_a_minimum_of_0_fails_at_synth_when_nothing_can_wake_it(load):
     with pytest.raises(RuntimeError, match=r"min_replicas \(0\) would never wake"):
         scaled(lambda scaling: scaling.scale_on(load, target=5), min_replicas=0, keda=PROMETHEUS)
+
+
+def test_keda_sends_a_tenant_s_header():
+    keda = Keda(prometheus_url="http://mimir", prometheus_headers={"X-Scope-OrgID": "a", "X-Zone": "b"})
+    (trigger,) = scaled(lambda scaling: scaling.scale_on_concurrency(requests=4), keda=keda).spec("ScaledObject")[
+        "triggers"
+    ]
+    assert (trigger["metadata"]["customHeaders"], trigger["metadata"]["threshold"]) == ("X-Scope-OrgID=a,X-Zone=b", "4")
 
 
 def test_an_autoscaler_without_a_signal_fails_at_synth():

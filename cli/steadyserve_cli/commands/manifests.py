@@ -74,7 +74,7 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
 @duration_option("--downscale-delay", "downscale_delay", None, "Want fewer pods for this long before removing them.")
 @click.option("--keda", is_flag=True, default=None, help="Scale with KEDA. An HPA needs prometheus-adapter instead.")
 @click.option("--controller", is_flag=True, default=None, help="Scale with a pod that runs any policy.")
-@click.option("--latency", type=Latency(), help="With --controller: keep this goal, such as 300ms, with no target.")
+@click.option("--latency", type=Latency(), help="With --controller: keep this goal, such as 393ms, with no target.")
 @click.option("--percent", type=float, help="Of the requests that must meet the goal.  [default: 99]")
 @click.option("--policy", metavar="NAME", help="With --controller: hysteresis (the default), forecast or module:Class.")
 @click.option("--controller-image", metavar="IMAGE", help="An image with Python 3.11 or later.")
@@ -82,6 +82,15 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
 @click.option("--prometheus-authentication", metavar="NAME", help="With --keda: a TriggerAuthentication.")
 @click.option("--prometheus-token-secret", metavar="NAME", help="With --controller: a Secret with the key token.")
 @click.option("--prometheus-ca-secret", metavar="NAME", help="With --controller: a Secret with the key ca.crt.")
+@click.option(
+    "--prometheus-headers",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=pairs,
+    help="Such as X-Scope-OrgID=team. Not for secrets. Repeatable.",
+)
+@click.option("--prometheus-headers-secret", metavar="NAME", help="With --controller: a Secret whose keys are headers.")
+@click.option("--check-keda/--no-check-keda", default=None, help="With --controller: let it list ScaledObjects.")
 @click.option("--dcgm-honor-labels", is_flag=True, default=None, help="GPU series have pod, not exported_pod.")
 @click.option("--ingress-host", help="Add an Ingress for the REST API.")
 @click.option("--ingress-class", metavar="NAME", help="Its IngressClass.")
@@ -95,6 +104,7 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
     callback=pairs,
     help="Add one with a label that your Prometheus selects by. Repeatable.",
 )
+@click.option("--pod-monitoring", is_flag=True, help="Add a PodMonitoring, for Google's managed collector.")
 @click.option(
     "--kustomize",
     "base",
@@ -119,7 +129,7 @@ def command(base: Path | None, **options: Any) -> None:
     try:
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("always", UserWarning)
-            chart = build_chart(app, **{name: value for name, value in options.items() if value is not None})
+            chart = build_chart(app, **{name: value for name, value in options.items() if value not in (None, {})})
         for warning in raised:
             click.echo(f"Warning: {warning.message}", err=True)
         if base is None:

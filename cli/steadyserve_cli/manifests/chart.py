@@ -17,7 +17,8 @@ def build_chart(
     ingress_class: str | None = None,
     ingress_tls_secret: str | None = None,
     service_monitor: bool = False,
-    service_monitor_labels: Mapping[str, str],
+    service_monitor_labels: Mapping[str, str] | None = None,
+    pod_monitoring: bool = False,
     **settings: Any,
 ) -> TfServing:
     """``settings`` holds the scaling options, and whatever goes to ``TfServing`` as it is."""
@@ -31,4 +32,6 @@ def build_chart(
         raise ValueError("an Ingress needs a host; add --ingress-host")
     if service_monitor or service_monitor_labels:
         chart.add_service_monitor(labels=service_monitor_labels)
+    if pod_monitoring:
+        chart.add_pod_monitoring()
     return chart

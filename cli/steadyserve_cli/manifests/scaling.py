@@ -27,6 +27,9 @@ _NEEDS = {
     "prometheus_authentication": ["keda"],
     "prometheus_token_secret": ["controller"],
     "prometheus_ca_secret": ["controller"],
+    "prometheus_headers": ["prometheus_url"],
+    "prometheus_headers_secret": ["controller"],
+    "check_keda": ["controller"],
     "controller_image": ["controller"],
     "dcgm_honor_labels": ["keda", "controller"],
 }
@@ -55,6 +58,9 @@ class ScalingOptions:
     prometheus_authentication: str | None = None
     prometheus_token_secret: str | None = None
     prometheus_ca_secret: str | None = None
+    prometheus_headers: dict[str, str] | None = None
+    prometheus_headers_secret: str | None = None
+    check_keda: bool | None = None
     dcgm_honor_labels: bool | None = None
 
     @classmethod
@@ -118,7 +124,9 @@ class ScalingOptions:
         return own_policy(str(self.policy))(target)
 
     def _prometheus(self) -> dict[str, Any]:
-        return self._given("dcgm_honor_labels", *(name for name in vars(self) if name.startswith("prometheus_")))
+        return self._given(
+            "dcgm_honor_labels", "check_keda", *(name for name in vars(self) if name.startswith("prometheus_"))
+        )
 
     def _image(self) -> dict[str, Any]:
         return {} if self.controller_image is None else {"image": self.controller_image}

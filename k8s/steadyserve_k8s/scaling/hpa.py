@@ -12,11 +12,6 @@ from steadyserve_k8s.scaling.pod_metrics import adapter_name
 
 class HpaEngine:
     def __init__(self, chart: Chart, name: str, server: ModelServer, *, min_replicas: int, max_replicas: int) -> None:
-        if min_replicas == 0:
-            raise ValueError(
-                "min_replicas (0) is too low for an HPA; give at least 1, or pass keda=Keda() and "
-                "scale on a signal that can wake the pods, such as Load.sqs_queue(...)"
-            )
         self._server = server
         self._spec: Json = {
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},

@@ -1,5 +1,6 @@
 """Scaling by a KEDA ScaledObject."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cdk8s import Chart
@@ -21,6 +22,7 @@ class Keda:
     Args:
         prometheus_url: Where KEDA reaches Prometheus. Every signal but CPU and a queue needs it.
         prometheus_authentication: A TriggerAuthentication in the namespace, if Prometheus needs a login.
+        prometheus_headers: Sent with each query, such as ``{"X-Scope-OrgID": "team"}``. They must not be secret.
         dcgm_honor_labels: Whether the GPU exporter's series name the GPU's user in ``pod``, not ``exported_pod``.
         check_names: Stop pods that the queries would not find, because Kustomize has moved or renamed them.
             Turn it off if your overlays patch the queries themselves.
@@ -28,6 +30,7 @@ class Keda:
 
     prometheus_url: str | None = None
     prometheus_authentication: str | None = None
+    prometheus_headers: Mapping[str, str] | None = None
     dcgm_honor_labels: bool = False
     check_names: bool = True
 
@@ -36,6 +39,9 @@ class Keda:
             checks.url("prometheus_url", self.prometheus_url)
         if self.prometheus_authentication is not None:
             checks.dns_name("prometheus_authentication", self.prometheus_authentication)
+        headers = checks.plain_headers("prometheus_headers", self.prometheus_headers, "pass prometheus_authentication")
+        for name, value in headers.items():
+            checks.matching(f"prometheus_headers[{name!r}]", value, "[^,=]*", "KEDA splits headers at ',' and '='")
 
 
 class KedaEngine:
@@ -105,6 +111,8 @@ class KedaEngine:
             # By default an empty result reads as 0, and a lost scrape would scale in.
             "ignoreNullValues": "false",
         }
+        if headers := self._keda.prometheus_headers:
+            metadata["customHeaders"] = ",".join(f"{name}={value}" for name, value in headers.items())
         return _averaged("prometheus", metadata, self._keda.prometheus_authentication)
 
 

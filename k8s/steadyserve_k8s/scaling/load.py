@@ -31,8 +31,8 @@ class Load:
         return PodLoad("gpu")
 
     @staticmethod
-    def sqs_queue(url: str, *, region: str | None = None, authentication: str | None = None) -> "Load":
-        """Messages for each pod, waiting or in progress. Needs KEDA, and can wake a Deployment from zero.
+    def queue(url: str, *, region: str | None = None, authentication: str | None = None) -> "Load":
+        """SQS messages for each pod, waiting or in progress. Needs KEDA, and can wake a Deployment from zero.
 
         Args:
             url: The queue's URL.
@@ -50,6 +50,9 @@ class Load:
             None if authentication is None else checks.dns_name("authentication", authentication),
         )
 
+    sqs_queue = queue
+    """The same, under the name that earlier releases had."""
+
     @staticmethod
     def prometheus(query: str) -> "Load":
         """One number for the whole Deployment, of which each pod should carry the target.
@@ -62,7 +65,9 @@ class Load:
         return QueryLoad(_promql("query", query))
 
     @staticmethod
-    def gateway(*, requests_per_minute: str, late_per_minute: str, mean_latency_s: str) -> "Load":
+    def gateway(
+        *, requests_per_minute: str, late_per_minute: str, mean_latency_s: str, refused_per_minute: str | None = None
+    ) -> "Load":
         """Requests as a gateway or a mesh counts them, for a latency goal. It sees the waits that the server hides.
 
         Each argument is a PromQL query that gives one number for the whole Deployment. One that gives none is
@@ -71,12 +76,14 @@ class Load:
         Args:
             requests_per_minute: The requests that arrived. This is the load.
             late_per_minute: Those that were slower than the goal, or were refused. Leave out callers' own errors.
-            mean_latency_s: The mean latency of the answers, in seconds.
+            mean_latency_s: The mean latency of the answers, in seconds. Leave out failures, which are often quick.
+            refused_per_minute: The part of the late ones that failed or were turned away.
         """
         return GatewayLoad(
             _promql("requests_per_minute", requests_per_minute),
             _promql("late_per_minute", late_per_minute),
             _promql("mean_latency_s", mean_latency_s),
+            None if refused_per_minute is None else _promql("refused_per_minute", refused_per_minute),
         )
 
     @property
@@ -125,6 +132,7 @@ class QueryLoad(Load):
 class GatewayLoad(QueryLoad):
     late_query: str
     latency_query: str
+    refused_query: str | None
 
 
 def _promql(argument: str, query: str) -> str:

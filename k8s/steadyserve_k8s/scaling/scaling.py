@@ -1,7 +1,7 @@
 """What a chart's ``auto_scale`` returns."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import jsii
@@ -14,6 +14,7 @@ from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS
 from steadyserve_control.spec.signals import judge_percent
 from steadyserve_k8s import checks
+from steadyserve_k8s.objects import Collector, Json
 from steadyserve_k8s.scaling.behavior import CLUSTER_TOLERANCE, as_hysteresis, behavior
 from steadyserve_k8s.scaling.controller.engine import ControllerEngine
 from steadyserve_k8s.scaling.controller.options import Controller
@@ -47,28 +48,30 @@ class Scaling:
         servers: Servers | None = None,
         controller: Controller | None = None,
     ) -> None:
-        self._min_replicas = checks.whole_number("min_replicas", min_replicas, minimum=0)
-        self._max_replicas = checks.whole_number("max_replicas", max_replicas, minimum=1)
+        self._bounds = {
+            "min_replicas": checks.whole_number("min_replicas", min_replicas, minimum=0),
+            "max_replicas": checks.whole_number("max_replicas", max_replicas, minimum=1),
+        }
         check_order("min_replicas", min_replicas, "max_replicas", max_replicas)
-        self._server = server_of(servers)
-        self._engine: HpaEngine | KedaEngine | ControllerEngine
-        if controller is not None:
-            if not isinstance(controller, Controller) or servers is None:
-                raise ValueError(f"controller ({controller!r}) is not valid; pass Controller(prometheus_url=...)")
-            if keda is not None:
-                raise ValueError("keda and controller would undo each other's changes; pass one of them")
-            self._engine = ControllerEngine(chart, name, controller, servers)
-        elif keda is not None:
-            self._engine = KedaEngine(
-                chart, name, keda, min_replicas=min_replicas, max_replicas=max_replicas, servers=servers
-            )
-        else:
-            self._engine = HpaEngine(chart, name, self._server, min_replicas=min_replicas, max_replicas=max_replicas)
-        self._has_gpus, self._servers = has_gpus, servers
+        self._chart, self._name, self._servers, self._has_gpus = chart, name, servers, has_gpus
+        self._collectors: list[tuple[Collector, dict[str, str]]] = []
         self._loads: list[Load] = []
         self._percents: dict[Load, float] = {}
         self._tolerance = CLUSTER_TOLERANCE
         self._policy: Policy | None = None
+        # An HPA is made when it is first needed, since scale_with may yet bring a controller.
+        self._engine: HpaEngine | KedaEngine | ControllerEngine | None = None
+        if controller is not None and keda is not None:
+            raise ValueError("keda and controller would undo each other's changes; pass one of them")
+        if controller is not None:
+            self._engine = self._controller_engine(controller)
+        elif keda is not None:
+            self._engine = KedaEngine(chart, name, keda, servers=servers, **self._bounds)
+        elif min_replicas == 0:
+            raise ValueError(
+                "min_replicas (0) is too low for an HPA; give at least 1, or pass keda=Keda() or controller=... here "
+                "and scale on a signal that can wake the pods, such as Load.queue(...)"
+            )
         chart.node.add_validation(self)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -79,7 +82,17 @@ class Scaling:
     @property
     def autoscaler(self) -> ApiObject:
         """The HorizontalPodAutoscaler, the ScaledObject or the controller's Deployment, for JSON patches."""
-        return self._engine.api_object
+        return self._settled_engine().api_object
+
+    @property
+    def controller(self) -> Controller | None:
+        """The controller that runs the policy, if one does."""
+        return self._engine.options if isinstance(self._engine, ControllerEngine) else None
+
+    @property
+    def scaling(self) -> Self:
+        """This object. What ``scale_with`` returns for a SageMaker endpoint leads back in the same way."""
+        return self
 
     def scale_on_cpu(self, *, percent: int) -> Self:
         """Keep the server at this share of its CPU limit.
@@ -108,6 +121,14 @@ class Scaling:
     scale_on_invocations = scale_on_requests
     """The same, under the name that it has for a SageMaker endpoint."""
 
+    def scale_on_concurrency(self, *, requests: float) -> Self:
+        """Keep each pod at this many requests in flight.
+
+        Args:
+            requests: Keep it well below the server's request threads.
+        """
+        return self._add(Load.in_flight(), "requests", requests)
+
     def scale_on(self, load: Load, *, target: float) -> Self:
         """Keep each pod's share of ``load`` at ``target``.
 
@@ -121,6 +142,7 @@ class Scaling:
         self,
         policy: Policy,
         *,
+        controller: Controller | None = None,
         load: Load | None = None,
         set_tolerance: bool = False,
         minimums: Sequence[ScheduledMinimum] = (),
@@ -130,6 +152,7 @@ class Scaling:
         Args:
             policy: The controller runs any policy. An HPA or KEDA takes a ``Hysteresis``, whose delays and steps
                 then govern every other signal too. A setting that they cannot follow is refused.
+            controller: The same as giving it to ``auto_scale``, which a ``min_replicas`` of 0 needs.
             load: What the policy is fed. By default requests in flight, or for a latency goal requests a minute.
             set_tolerance: Write ``policy.tolerance`` into the HPA, which needs the cluster's
                 HPAConfigurableTolerance feature. Otherwise the cluster's own band applies, normally 10%.
@@ -139,15 +162,22 @@ class Scaling:
         if self._policy is not None:
             raise ValueError(f"policy ({policy!r}) is the second for this Deployment; give one policy")
         load = default_load(policy) if load is None else load
-        if isinstance(self._engine, ControllerEngine):
+        engine = self._engine
+        if controller is not None and controller != self.controller:
+            if engine is not None:
+                raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
+            engine = self._controller_engine(controller)
+        if isinstance(engine, ControllerEngine):
             self._check_load(load, getattr(policy, "target", None))
-            bounds = {"min_replicas": self._min_replicas, "max_replicas": self._max_replicas}
-            self._engine.run(settings_of(policy, load, self._engine.options, self._server, minimums=minimums, **bounds))
+            server = server_of(self._servers)
+            engine.run(settings_of(policy, load, engine.options, server, minimums=minimums, **self._bounds))
+            self._engine = engine
             self._loads.append(load)
+            self._monitor_with([])
         elif minimums:
             raise ValueError("minimums need the controller; pass controller=Controller(...) to auto_scale()")
         else:
-            self._follow(self._engine, policy, load, set_tolerance)
+            self._follow(policy, load, set_tolerance)
         self._policy = policy
         return self
 
@@ -157,10 +187,12 @@ class Scaling:
             return ["the controller has no policy; call scale_with(...) on what auto_scale() returns"]
         if not self._loads:
             return ["auto_scale() has no signal; call scale_on_cpu(percent=70) or scale_with(...) on what it returns"]
-        if self._min_replicas == 0 and not any(load._outlives(self._server) for load in self._loads):
+        if self._bounds["min_replicas"] == 0 and not any(
+            load._outlives(server_of(self._servers)) for load in self._loads
+        ):
             return [
                 "min_replicas (0) would never wake, because every signal comes from the pods themselves; "
-                "raise it to 1, or scale on Load.sqs_queue(...) or on a gateway's Load.prometheus(...)"
+                "raise it to 1, or scale on Load.queue(...) or on a gateway's Load.prometheus(...)"
             ]
         # An HPA ignores a load within its tolerance of the target, and only now is that tolerance known.
         objections = [
@@ -169,28 +201,29 @@ class Scaling:
         ]
         return [objection.message for objection in objections if objection]
 
-    def _follow(self, engine: HpaEngine | KedaEngine, policy: Policy, load: Load, set_tolerance: bool) -> None:
+    def _follow(self, policy: Policy, load: Load, set_tolerance: bool) -> None:
         hysteresis = as_hysteresis(policy)
-        if self._min_replicas == 0 and hysteresis.max_step_down is not None:
+        if self._bounds["min_replicas"] == 0 and hysteresis.max_step_down is not None:
             raise ValueError(
                 f"max_step_down ({hysteresis.max_step_down}) cannot hold with min_replicas of 0, since KEDA "
                 "goes to zero in one step; leave it out, or raise min_replicas to 1"
             )
-        rules = behavior(hysteresis, max_replicas=self._max_replicas, set_tolerance=set_tolerance)
-        self._add(load, "target", hysteresis.target)
-        engine.set_behavior(rules)
+        rules = behavior(hysteresis, max_replicas=self._bounds["max_replicas"], set_tolerance=set_tolerance)
+        self._add(load, "target", hysteresis.target, rules)
         if set_tolerance:
             self._tolerance = hysteresis.tolerance
 
-    def _add(self, load: Load, argument: str, target: float) -> Self:
-        if isinstance(self._engine, ControllerEngine):
+    def _add(self, load: Load, argument: str, target: float, rules: Json | None = None) -> Self:
+        if isinstance(engine := self._settled_engine(), ControllerEngine):
             raise ValueError(
                 f"the controller runs one policy, and takes no target for {load} beside it; "
                 "call scale_with(Hysteresis(target=...), load=...), or leave out controller"
             )
         self._check_load(load, target)
         _check_target(load, argument, target)
-        self._engine.add_signal(load, target)
+        engine.add_signal(load, target)
+        if rules:
+            engine.set_behavior(rules)
         self._loads.append(load)
         if load in _PERCENTS:
             self._percents[load] = target
@@ -211,9 +244,20 @@ class Scaling:
                 stacklevel=2,
             )
 
-    def _add_monitoring(self, labels: Mapping[str, str]) -> None:
-        if isinstance(self._engine, ControllerEngine):
-            self._engine.add_monitoring(labels)
+    def _controller_engine(self, controller: Controller) -> ControllerEngine:
+        if not isinstance(controller, Controller) or self._servers is None:
+            raise ValueError(f"controller ({controller!r}) is not valid; pass Controller(prometheus_url=...)")
+        return ControllerEngine(self._chart, self._name, controller, self._servers)
+
+    def _settled_engine(self) -> HpaEngine | KedaEngine | ControllerEngine:
+        self._engine = self._engine or HpaEngine(self._chart, self._name, server_of(self._servers), **self._bounds)
+        return self._engine
+
+    def _monitor_with(self, collectors: Sequence[tuple[Collector, dict[str, str]]]) -> None:
+        """A monitor and the controller may come in either order, and the second one adds the controller's monitor."""
+        self._collectors += collectors
+        while self._collectors and isinstance(self._engine, ControllerEngine):
+            self._engine.add_monitoring(*self._collectors.pop(0))
 
 
 def _check_target(load: Load, argument: str, target: float) -> None:

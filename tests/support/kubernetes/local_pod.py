@@ -107,7 +107,8 @@ class LocalPod:
             }
         if "secret" in volume:
             secret = self.secrets[volume["secret"]["secretName"]]
-            return {item["path"]: secret[item["key"]].encode() for item in volume["secret"]["items"]}
+            items = volume["secret"].get("items") or [{"key": key, "path": key} for key in secret]
+            return {item["path"]: secret[item["key"]].encode() for item in items}
         if "configMap" not in volume:
             return {}
         config_map = self.manifests.config_map(volume["configMap"]["name"])

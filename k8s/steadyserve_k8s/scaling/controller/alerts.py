@@ -42,6 +42,6 @@ def prometheus_alert_rules(name: str) -> list[Json]:
         rule(
             "SteadyserveControllerStandingDown",
             f"{each} ({series(names.CONFLICTING)}) > 0",
-            "A HorizontalPodAutoscaler holds the same Deployment, so the controller does nothing.",
+            "A HorizontalPodAutoscaler or a ScaledObject holds the same Deployment, so the controller does nothing.",
         ),
     ]

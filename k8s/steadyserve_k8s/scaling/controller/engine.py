@@ -11,7 +11,7 @@ from steadyserve_control.spec.stored_policy import policy_modules
 from steadyserve_k8s import workload
 from steadyserve_k8s.containers import CONFIG_FOLDER, SMALL_RESOURCES, container, field_variable
 from steadyserve_k8s.names import digest
-from steadyserve_k8s.objects import Json, add_object, without_unset
+from steadyserve_k8s.objects import Collector, Json, add_object, without_unset
 from steadyserve_k8s.scaling.controller.alerts import prometheus_alert_rules
 from steadyserve_k8s.scaling.controller.archives import controller_archive, policy_archive
 from steadyserve_k8s.scaling.controller.options import Controller
@@ -19,6 +19,7 @@ from steadyserve_k8s.scaling.servers import Servers
 
 _CODE_FOLDER = "/opt/steadyserve"
 _SECRETS_FOLDER = "/var/run/secrets/prometheus"
+_HEADERS_FOLDER = "/var/run/secrets/prometheus-headers"
 _CODE, _POLICY, _SETTINGS = "steadyserve.zip", "policy.zip", "settings.json"
 _PORT_NAME = "metrics"
 _FINISH_TICK_S = 25
@@ -63,12 +64,12 @@ class ControllerEngine:
         spec = {"replicas": 1, "selector": {"matchLabels": self._selector}, "strategy": {"type": "Recreate"}}
         self._deployment = self._add("Deployment", {"spec": {**spec, "template": template}})
 
-    def add_monitoring(self, labels: Mapping[str, str]) -> None:
+    def add_monitoring(self, collector: Collector, labels: Mapping[str, str]) -> None:
         endpoint = {"port": _PORT_NAME, "path": pod.METRICS_PATH, "interval": "30s"}
-        monitor = {"selector": {"matchLabels": self._selector}, "podMetricsEndpoints": [endpoint]}
-        self._add("PodMonitor", {"spec": monitor}, labels=labels)
+        monitor = {"selector": {"matchLabels": self._selector}, collector.endpoints_field: [endpoint]}
+        self._add(collector.pod_monitor, {"spec": monitor}, labels=labels)
         group = {"name": self._own_name, "rules": prometheus_alert_rules(self._name)}
-        self._add("PrometheusRule", {"spec": {"groups": [group]}}, labels=labels)
+        self._add(collector.rules, {"spec": {"groups": [group]}}, labels=labels)
 
     def _add_rights(self) -> None:
         def rule(group: str, resource: str, *verbs: str, own: bool = True) -> Json:
@@ -81,6 +82,7 @@ class ControllerEngine:
             rule("", "configmaps", "get", "patch"),
             # Neither a list nor a creation can be limited by name.
             rule("autoscaling", "horizontalpodautoscalers", "list", own=False),
+            *([rule("keda.sh", "scaledobjects", "list", own=False)] if self.options.check_keda else []),
             rule("", "events", "create", own=False),
         ]
         self._add("ServiceAccount", {})
@@ -100,12 +102,17 @@ class ControllerEngine:
             {"secret": {"name": secret, "items": [{"key": key, "path": key}]}}
             for key, secret in self._secrets().items()
         ]
-        volumes = [{"name": "code", "configMap": {"name": code_map}}]
+        volumes: dict[str, Json] = {_CODE_FOLDER: {"name": "code", "configMap": {"name": code_map}}}
+        if sources:
+            volumes[_SECRETS_FOLDER] = {"name": "prometheus", "projected": {"sources": sources}}
+        if secret := self.options.prometheus_headers_secret:
+            volumes[_HEADERS_FOLDER] = {"name": "headers", "secret": {"secretName": secret}}
+        mounts = [{"name": volume["name"], "mountPath": path, "readOnly": True} for path, volume in volumes.items()]
         spec = workload.pod_spec(
-            main=self._container(),
+            main=self._container(mounts),
             init_containers=[],
             config_map=settings_map,
-            volumes=volumes + ([{"name": "prometheus", "projected": {"sources": sources}}] if sources else []),
+            volumes=list(volumes.values()),
             service_account=self._own_name,
             image_pull_secrets=self._servers.image_pull_secrets,
             drain_s=_FINISH_TICK_S,
@@ -116,9 +123,8 @@ class ControllerEngine:
         }
         return {**spec, "automountServiceAccountToken": True, **without_unset(placement)}
 
-    def _container(self) -> Json:
+    def _container(self, mounts: list[Json]) -> Json:
         setup = self._setup()
-        folders = {"code": _CODE_FOLDER} | ({"prometheus": _SECRETS_FOLDER} if self._secrets() else {})
         spec = container(
             "controller",
             image=self.options.image,
@@ -126,7 +132,7 @@ class ControllerEngine:
             args=["-m", "steadyserve_control.kubernetes"],
             env={"PYTHONPATH": f"{_CODE_FOLDER}/{_CODE}:{CONFIG_FOLDER}/{_POLICY}", **setup.to_environment()},
             resources=SMALL_RESOURCES,
-            mounts=[{"name": name, "mountPath": path, "readOnly": True} for name, path in folders.items()],
+            mounts=mounts,
         )
         spec["env"] += [
             field_variable(pod.ACCOUNT_VARIABLE, "spec.serviceAccountName"),
@@ -154,6 +160,8 @@ class ControllerEngine:
             server=self._servers.server,
             prometheus_token_file=files.get("token", ""),
             prometheus_ca_file=files.get("ca.crt", ""),
+            prometheus_headers=json.dumps(dict(headers)) if (headers := self.options.prometheus_headers) else "",
+            prometheus_headers_folder=_HEADERS_FOLDER if self.options.prometheus_headers_secret else "",
             dcgm_honor_labels=bool(self.options.dcgm_honor_labels),
         )
 

@@ -20,6 +20,11 @@ class Controller:
         prometheus_token_secret: A Secret in the namespace whose key ``token`` is sent as a bearer token.
         prometheus_ca_secret: A Secret in the namespace whose key ``ca.crt`` signs Prometheus's certificate.
             By default, the public authorities are trusted.
+        prometheus_headers: Sent with each query, such as ``{"X-Scope-OrgID": "team"}`` for Mimir. They stand in
+            the manifest, so one that looks like a secret is refused.
+        prometheus_headers_secret: A Secret in the namespace, each of whose keys is sent as a header.
+        check_keda: Stand down for a ScaledObject even while it is paused. Turn it off if whoever applies the chart
+            may not list ScaledObjects, and so cannot grant that right.
         metric_settle_s: How far behind the present it reads. Raise it if samples take longer to be stored.
         capacity_timeout_s: How long ordered pods may stay away before that counts as a failure.
         dcgm_honor_labels: Whether the GPU exporter's series name the GPU's user in ``pod``, not ``exported_pod``.
@@ -31,6 +36,9 @@ class Controller:
     prometheus_url: str
     prometheus_token_secret: str | None = None
     prometheus_ca_secret: str | None = None
+    prometheus_headers: Mapping[str, str] | None = None
+    prometheus_headers_secret: str | None = None
+    check_keda: bool = True
     metric_settle_s: int | Timespan = 15
     capacity_timeout_s: int | Timespan = 1800
     dcgm_honor_labels: bool = False
@@ -50,7 +58,7 @@ class Controller:
             _ = is_token(url) or urlsplit(url).port
         except ValueError as error:
             raise ValueError(f"prometheus_url ({url!r}) is not valid ({error}); {fix}") from None
-        for argument in ("prometheus_token_secret", "prometheus_ca_secret"):
+        for argument in ("prometheus_token_secret", "prometheus_ca_secret", "prometheus_headers_secret"):
             if getattr(self, argument) is not None:
                 checks.dns_name(argument, getattr(self, argument))
         if self.prometheus_ca_secret is not None and url.startswith("http://"):
@@ -58,6 +66,8 @@ class Controller:
         for argument, low, high in [("metric_settle_s", 0, MAX_METRIC_SETTLE_S), ("capacity_timeout_s", 60, 86_400)]:
             seconds = checks.whole_seconds(argument, getattr(self, argument), minimum=low, maximum=high)
             object.__setattr__(self, argument, seconds)
+        checks.plain_headers("prometheus_headers", self.prometheus_headers, "pass prometheus_headers_secret")
+        check_choice("check_keda", self.check_keda, (True, False))
         check_choice("dcgm_honor_labels", self.dcgm_honor_labels, (True, False))
         checks.image("image", self.image)
         checks.labels("node_selector", self.node_selector)

@@ -1,5 +1,6 @@
 """A policy and its load, as the settings that the controller reads."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import ModelServer
+from steadyserve_control.spec.model_servers.buckets import edges_around
 from steadyserve_control.spec.settings import LoadSettings, Settings
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
@@ -16,7 +18,7 @@ from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad
 
 
 def default_load(policy: object) -> Load:
-    return Load.invocations() if _has_goal(policy) else Load.in_flight()
+    return Load.in_flight() if traits_of(policy).goal_s is None else Load.invocations()
 
 
 def settings_of(
@@ -49,33 +51,41 @@ def settings_of(
     if objection := settings.objection:
         if objection.fatal:
             raise ValueError(objection.message)
-        warnings.warn(objection.message, stacklevel=4)
+        warnings.warn(objection.message, stacklevel=3)
     return settings
 
 
-def _has_goal(policy: object) -> bool:
-    return traits_of(policy).goal_s is not None
-
-
 def _check_goal(policy: Policy, load: Load, server: ModelServer) -> None:
-    if not _has_goal(policy):
-        return
-    if isinstance(load, GatewayLoad):
+    traits = traits_of(policy)
+    if traits.goal_s is None or isinstance(load, GatewayLoad):
         return
     if load != Load.invocations():
         raise ValueError(
             f"load ({load}) tells a latency goal nothing of late requests; leave it out, or pass Load.gateway(...)"
         )
-    if traits_of(policy).first_chunk and server.first_chunk is None:
+    times = server.times(first_chunk=traits.first_chunk)
+    if times is None and traits.first_chunk:
         raise ValueError(f"first_chunk (True) has no meaning for {server.label}, which does not stream; leave it out")
+    if times is None or not times.edges:
+        raise ValueError(f"{server.label} has no histogram of its latency; pass load=Load.gateway(...) with a goal")
+    low, high = edges_around(traits.goal_s, (edge / times.per_second for edge in times.edges))
+    if low != high:
+        measurable = [f"{edge:.3g} s" for edge in (low, high) if 0 < edge < math.inf]
+        told = "an estimate that may be several times too high or too low" if len(measurable) == 2 else "unknown"
+        warnings.warn(
+            f"the goal is {traits.goal_s:g} s, where no bucket of {server.label}'s latency ends, so the late share "
+            f"is {told}; give {' or '.join(measurable)}, which can be measured, or pass load=Load.gateway(...)",
+            stacklevel=4,
+        )
 
 
 def _load_settings(load: Load) -> LoadSettings:
     match load:
         case PodLoad(signal):
             return LoadSettings(signal)
-        case GatewayLoad(requests, late, latency):
-            return _own_queries({pod.LOAD_QUERY: requests, pod.LATE_QUERY: late, pod.LATENCY_QUERY: latency})
+        case GatewayLoad(requests, late, latency, refused):
+            queries = {pod.LOAD_QUERY: requests, pod.LATE_QUERY: late, pod.LATENCY_QUERY: latency}
+            return _own_queries(queries | ({pod.REFUSED_QUERY: refused} if refused else {}))
         case QueryLoad(query):
             return _own_queries({pod.LOAD_QUERY: query})
     raise ValueError(

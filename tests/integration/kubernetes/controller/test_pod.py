@@ -9,7 +9,7 @@ import time
 import pytest
 import yaml
 
-from steadyserve_k8s import Controller, Hysteresis, Load, prometheus_alert_rules
+from steadyserve_k8s import Controller, Hysteresis, Keda, Load, prometheus_alert_rules
 from tests.integration.kubernetes import programs
 from tests.integration.kubernetes.controller.rig import ControllerPod
 from tests.integration.kubernetes.overlays import under_a_plain_overlay
@@ -88,6 +88,7 @@ def test_the_role_reaches_only_what_the_controller_needs(api_server, namespace):
         ("get", "configmaps", "ranker"),
         ("patch", "configmaps", "ranker"),
         ("list", "horizontalpodautoscalers", "*"),
+        ("list", "scaledobjects", "*"),
         ("create", "events", "*"),
     }
 
@@ -144,6 +145,22 @@ def test_a_pause_and_an_hpa_each_stop_it(api_server, namespace, prometheus, one_
     assert "HorizontalPodAutoscaler old" in told["StandingDown"]["message"]
 
 
+def test_a_paused_scaled_object_stops_it(api_server, operators, namespace, prometheus, tmp_path):
+    chart = with_a_controller(namespace, prometheus)
+    api_server.apply(yaml_of(chart))
+    before = new_chart(namespace=namespace)
+    scaled_object = before.auto_scale(max_replicas=5, keda=Keda()).scale_on_cpu(percent=70).autoscaler
+    scaled_object.metadata.add_annotation("autoscaling.keda.sh/paused-replicas", "1")
+    api_server.apply(json.dumps(scaled_object.to_json()))
+    pod = ControllerPod(api_server, Manifests.of(chart), tmp_path)
+    with pod.running(FAST):
+        eventually(lambda: pod.outcomes().count("conflict") >= 2)
+        assert replicas(api_server, namespace) == 1
+        api_server.kubectl("delete", "scaledobject", "ranker", "-n", namespace)
+        eventually(lambda: replicas(api_server, namespace) == 6)
+    assert "ScaledObject ranker" in events(api_server, namespace)["StandingDown"]["message"]
+
+
 def test_it_goes_on_after_being_frozen_past_its_next_tick(api_server, namespace, prometheus, tmp_path):
     chart = with_a_controller(namespace, prometheus)
     api_server.apply(yaml_of(chart))
@@ -171,12 +188,17 @@ def test_prometheus_gets_the_token_only_if_it_is_trusted(api_server, namespace, 
     tokens = set()
 
     def answer(path, query, headers):
-        tokens.add((path, headers["Authorization"]))
+        tokens.add((path, headers["Authorization"], headers["X-Scope-OrgID"], headers["X-Api-Key"]))
         return {"data": {"resultType": "scalar", "result": [time.time(), "22"]}}
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(api_server.certificate, api_server.key)
-    secrets = {"login": {"token": "s3cret\n"}, "ca": {"ca.crt": api_server.certificate.read_text()}}
+    options = options | {"prometheus_headers": {"X-Scope-OrgID": "team"}, "prometheus_headers_secret": "more"}
+    secrets = {
+        "more": {"X-Api-Key": "k"},
+        "login": {"token": "s3cret\n"},
+        "ca": {"ca.crt": api_server.certificate.read_text()},
+    }
     with serving_json(answer, tls) as port:
         chart = with_a_controller(
             namespace, f"https://127.0.0.1:{port}/prom/", prometheus_token_secret="login", **options
@@ -186,7 +208,7 @@ def test_prometheus_gets_the_token_only_if_it_is_trusted(api_server, namespace, 
         with pod.running(FAST):
             if failure is None:
                 eventually(lambda: tokens)
-                assert tokens == {("/prom/api/v1/query", "Bearer s3cret")}
+                assert tokens == {("/prom/api/v1/query", "Bearer s3cret", "team", "k")}
             else:
                 eventually(
                     lambda: 'steadyserve_failing_workloads{chart="ranker",deployment="ranker"} 1' in pod.metrics()

@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: ranker-config-eb53ad2a
+  name: ranker-config-dcfdcac9
   namespace: serving
 immutable: true
 data:
@@ -203,7 +203,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-config-eb53ad2a
+          name: ranker-config-dcfdcac9
       - name: tmp
         emptyDir: {}
       nodeSelector:

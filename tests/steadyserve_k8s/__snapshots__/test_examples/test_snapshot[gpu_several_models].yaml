@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/instance: vision
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: vision-config-f792c215
+  name: vision-config-9db93c61
   namespace: serving
 immutable: true
 data:
@@ -271,7 +271,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: vision-config-f792c215
+          name: vision-config-9db93c61
       - name: tmp
         emptyDir: {}
       - name: claim-model-store

@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: ranker-config-eb53ad2a
+  name: ranker-config-dcfdcac9
   namespace: serving
 immutable: true
 data:
@@ -201,7 +201,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-config-eb53ad2a
+          name: ranker-config-dcfdcac9
       - name: tmp
         emptyDir: {}
       nodeSelector:
@@ -320,7 +320,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: A HorizontalPodAutoscaler holds the same Deployment, so the controller does nothing.
+        summary: A HorizontalPodAutoscaler or a ScaledObject holds the same Deployment, so the controller does nothing.
         description: '`kubectl describe deployment` tells more of ranker.'
 ---
 apiVersion: v1
@@ -376,6 +376,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - keda.sh
+  resources:
+  - scaledobjects
+  verbs:
+  - list
+- apiGroups:
   - ''
   resources:
   - events
@@ -418,13 +424,13 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: steadyserve-controller
-  name: ranker-controller-settings-1e58cf9d
+  name: ranker-controller-settings-e4023ceb
   namespace: serving
 immutable: true
 data:
   settings.json: "{\n  \"format\": 2,\n  \"kind\": \"deployment\",\n  \"policy\": {\n    \"class\": \"steadyserve_control.policy:LatencyGoal\"\
-    ,\n    \"settings\": {\n      \"seconds\": 0.3,\n      \"percent\": 99,\n      \"first_chunk\": false\n    }\n  },\n \
-    \ \"min_capacity\": 2,\n  \"max_capacity\": 20,\n  \"load\": {\n    \"source\": \"invocations\"\n  },\n  \"max_failures\"\
+    ,\n    \"settings\": {\n      \"seconds\": 0.393,\n      \"percent\": 99,\n      \"first_chunk\": false\n    }\n  },\n\
+    \  \"min_capacity\": 2,\n  \"max_capacity\": 20,\n  \"load\": {\n    \"source\": \"invocations\"\n  },\n  \"max_failures\"\
     : 3,\n  \"capacity_timeout_s\": 1800,\n  \"metric_settle_s\": 15,\n  \"publish_metrics\": true,\n  \"minimums\": [\n \
     \   {\n      \"min_capacity\": 8,\n      \"start\": \"17:45\",\n      \"end\": \"21:00\",\n      \"time_zone\": \"Europe/Berlin\"\
     ,\n      \"days\": [\n        \"fri\"\n      ]\n    }\n  ]\n}\n"
@@ -503,6 +509,8 @@ spec:
           value: '1'
         - name: STEADYSERVE_REQUEST_THREADS
           value: '64'
+        - name: STEADYSERVE_SERVER
+          value: tensorflow
         - name: STEADYSERVE_ACCOUNT_FOLDER
           value: /var/run/secrets/kubernetes.io/serviceaccount
         - name: STEADYSERVE_PORT
@@ -558,7 +566,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-controller-settings-1e58cf9d
+          name: ranker-controller-settings-e4023ceb
       - name: tmp
         emptyDir: {}
       - name: code

@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: ranker-config-436d0d2b
+  name: ranker-config-30bf55a5
   namespace: serving
 immutable: true
 data:
@@ -238,7 +238,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-config-436d0d2b
+          name: ranker-config-30bf55a5
       - name: tmp
         emptyDir: {}
       - name: s3
