@@ -18,7 +18,8 @@ from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad
 
 
 def default_load(policy: object) -> Load:
-    return Load.in_flight() if traits_of(policy).goal_s is None else Load.invocations()
+    has_goal = not isinstance(policy, type) and traits_of(policy).goal_s is not None  # A class is refused later.
+    return Load.invocations() if has_goal else Load.in_flight()
 
 
 def settings_of(
