@@ -12,6 +12,7 @@ import click
 
 from steadyserve_cli.aws_options import one_line_errors, open_session
 from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
+from steadyserve_cli.terminal.options import zone_option
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study
@@ -52,9 +53,7 @@ FILE_OPTIONS = [
     click.option("--duplicates", type=click.Choice(["add", "highest"]), help="For rows with the same time."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 01/02/2024."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, for numbers such as 1,234."),
-    click.option(
-        "--timezone", metavar="NAME", show_default="UTC", help="Of times that name no zone, such as Europe/Paris."
-    ),
+    zone_option("UTC", "Of times that name no zone, such as Europe/Paris."),
 ]
 _OPTIONS = [
     click.argument("trace", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)),
@@ -177,9 +176,7 @@ def _take_study(options: dict[str, Any]) -> Study:
 
 def take_hints(options: dict[str, Any]) -> Hints:
     """Build the hints from a command's options, and remove those that went into them."""
-    from steadyserve_cli.traces.times import find_zone
     from steadyserve_cli.traces.trace import Hints
 
     given = {field.name: options.pop(field.name) for field in fields(Hints)}
-    given["timezone"] = find_zone(given["timezone"])
-    return Hints(**given)
+    return Hints(**{name: value for name, value in given.items() if value is not None})

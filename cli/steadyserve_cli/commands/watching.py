@@ -8,10 +8,19 @@ import click
 
 from steadyserve_cli.aws_options import aws_options
 from steadyserve_cli.terminal.lines import echo_json
-from steadyserve_cli.terminal.options import duration_option, part_options
+from steadyserve_cli.terminal.options import duration_option, part_options, seconds, zone_option
 
 if TYPE_CHECKING:
     from boto3 import Session
+
+
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> object:
+    from steadyserve_cli.operate.timeline.window import read_clock
+
+    try:
+        return read_clock(text) if text and (":" in text or "-" in text) else seconds(context, parameter, text)
+    except (ValueError, click.BadParameter):
+        raise click.BadParameter(f"{text!r} is not a time; give one such as 90m, 03:00 or 2027-01-10T03:00") from None
 
 
 @click.command()
@@ -49,14 +58,16 @@ def status(session: Session, as_json: bool, endpoint: str | None, check: bool, *
 
 @click.command()
 @part_options
-@duration_option("--since", "since_s", "24h", "How far to look back, such as 90m or 7d.")
+@click.option("--since", metavar="TIME", callback=_moment, help="90m, 03:00 or 2027-01-10T03:00. By default 24h.")
+@click.option("--until", metavar="TIME", callback=_moment, help="Likewise. By default now.")
+@zone_option("this machine's", "Of those times and of the timeline, such as Europe/Paris.")
 @click.option("--all", "everything", is_flag=True, help="A line for every tick, and every change of an alarm.")
 @click.option("--no-pager", is_flag=True, help="Print it all at once, even on a terminal.")
 @aws_options
 def history(session: Session, as_json: bool, endpoint: str, no_pager: bool, **options: Any) -> None:
     """Show what happened: decisions, scalings, alarms and failures.
 
-    It is one timeline in UTC, under a plot of the load against the capacity.
+    It is one timeline, under a plot of the load against the capacity.
     """
     from steadyserve_cli import operate
     from steadyserve_cli.terminal.history_view import show_history
@@ -65,7 +76,7 @@ def history(session: Session, as_json: bool, endpoint: str, no_pager: bool, **op
     if as_json:
         echo_json(history)
     else:
-        show_history(history, may_page=not no_pager)
+        show_history(history, may_page=not no_pager, zone=options["timezone"])
 
 
 @click.command()

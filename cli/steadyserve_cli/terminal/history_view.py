@@ -4,7 +4,8 @@ import math
 import shutil
 import sys
 from collections.abc import Iterator
-from datetime import datetime
+from dataclasses import replace
+from datetime import tzinfo
 
 import click
 
@@ -17,8 +18,11 @@ _ROWS = {"load": 3, "capacity": 2}
 _BLOCKS, _PLAIN_BLOCKS = " ▁▂▃▄▅▆▇█", " ..::++##"
 
 
-def show_history(history: History, *, may_page: bool) -> None:
-    text = "\n".join(_lines(history))
+def show_history(history: History, *, may_page: bool, zone: tzinfo | None) -> None:
+    """Times are shown in ``zone``, or for ``None`` in this machine's."""
+    events = [replace(event, time=event.time.astimezone(zone)) for event in history.events]
+    start, end = history.start.astimezone(zone), history.end.astimezone(zone)
+    text = "\n".join(_lines(replace(history, start=start, end=end, events=events)))
     if may_page and sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines:
         click.echo_via_pager(text)
     else:
@@ -26,7 +30,8 @@ def show_history(history: History, *, may_page: bool) -> None:
 
 
 def _lines(history: History) -> Iterator[str]:
-    yield f"{click.style(history.endpoint, bold=True)} from {_time(history.start)} to {_time(history.end)} UTC"
+    start, end = (f"{each:%Y-%m-%d %H:%M %Z}" for each in (history.start, history.end))
+    yield f"{click.style(history.endpoint, bold=True)} from {start} to {end}"
     for usage in history.usage:
         yield ""
         yield from _plot(usage, history)
@@ -50,7 +55,7 @@ def _text(event: Event, with_part: bool) -> str:
 
 def _plot(usage: Usage, history: History) -> Iterator[str]:
     """Each column shows its highest load and its lowest capacity, so that no shortage is averaged away."""
-    seconds = (history.end - history.start).total_seconds()
+    seconds = history.end.timestamp() - history.start.timestamp()
     count = max(min(_COLUMNS, int(seconds // 60)), 1)
     columns: list[list[Minute]] = [[] for _ in range(count)]
     for minute in usage.minutes:
@@ -83,7 +88,3 @@ def _bars(values: list[float | None], top: float, rows: int) -> Iterator[str]:
             "_" if value == 0 == row else blocks[min(max(height - row * steps, 0), steps)]
             for value, height in zip(values, heights, strict=True)
         )
-
-
-def _time(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M}"

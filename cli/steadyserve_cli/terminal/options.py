@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from zoneinfo import ZoneInfo
 
 import click
 
@@ -18,8 +19,19 @@ def part_options(function: _Function) -> _Function:
 
 def duration_option(flag: str, name: str, default: str | None, help_text: str) -> Callable[[_Function], _Function]:
     return click.option(
-        flag, name, metavar="TIME", default=default, show_default=True, callback=_seconds, help=help_text
+        flag, name, metavar="TIME", default=default, show_default=True, callback=seconds, help=help_text
     )
+
+
+def zone_option(default: str, help_text: str) -> Callable[[_Function], _Function]:
+    return click.option("--timezone", metavar="NAME", show_default=default, callback=_zone, help=help_text)
+
+
+def _zone(context: click.Context, parameter: click.Parameter, name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise click.ClickException(f"--timezone is {name!r}; give a name such as Europe/Paris or UTC") from None
 
 
 def named_values(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -33,7 +45,7 @@ def named_values(context: click.Context, parameter: click.Parameter, pairs: tupl
     return values
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", text)
@@ -41,5 +53,5 @@ def _seconds(context: click.Context, parameter: click.Parameter, text: str | Non
         raise click.BadParameter(
             f"{text!r} is not a time; give seconds, or a number with a unit, such as 90s, 15m or 2h"
         )
-    seconds = float(match[1]) * _UNITS[match[2]]
-    return int(seconds) if seconds.is_integer() else seconds
+    length = float(match[1]) * _UNITS[match[2]]
+    return int(length) if length.is_integer() else length

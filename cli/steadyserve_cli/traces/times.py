@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 from steadyserve_cli.traces.doubt import AmbiguousError, quoted
 from steadyserve_cli.traces.trace import DateOrder
@@ -147,14 +146,6 @@ class TimeReader:
         raise AmbiguousError(
             f"the date {text!r} could have the day or the month first", {"--date-order dmy": "", "--date-order mdy": ""}
         )
-
-
-def find_zone(name: str | None) -> tzinfo:
-    """Return the zone with this IANA name, or UTC for ``None``."""
-    try:
-        return UTC if name is None else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"--timezone is {name!r}; give a name such as Europe/Paris or America/New_York") from None
 
 
 def looks_like_time(text: str) -> bool:

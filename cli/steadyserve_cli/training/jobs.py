@@ -47,7 +47,7 @@ class JobWatcher:
         pages = self._logs.get_paginator("describe_log_streams").paginate(
             logGroupName=self._group, logStreamNamePrefix=f"{self._name}/"
         )
-        for stream in [each["logStreamName"] for page in pages for each in page["logStreams"]]:
+        for stream in list(pages.search("logStreams[].logStreamName || `[]`")):
             host = stream.partition("/")[2].rpartition("-")[0]  # <job>/algo-1-<start time>
             for message in self._read(stream):
                 yield from (f"{host} | {line}" for line in message.splitlines())
@@ -59,7 +59,7 @@ class JobWatcher:
             page = self._logs.get_log_events(
                 logGroupName=self._group, logStreamName=stream, startFromHead=True, **position
             )
-            self._positions[stream] = page["nextForwardToken"]
-            yield from (event["message"] for event in page["events"])
-            if page["nextForwardToken"] == position.get("nextToken"):
+            yield from (event.get("message", "") for event in page.get("events", []))
+            if page.get("nextForwardToken") in (None, position.get("nextToken")):
                 return
+            self._positions[stream] = page["nextForwardToken"]

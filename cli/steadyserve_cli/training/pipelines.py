@@ -10,6 +10,7 @@ from boto3 import Session
 from botocore.config import Config
 from botocore.exceptions import ClientError, ParamValidationError
 
+from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name
 from steadyserve_control.spec.names import LISTING_VERSION, PIPELINE_LISTINGS
 
@@ -35,7 +36,7 @@ class Pipeline:
         client = self.session.client("stepfunctions")
         if run:
             try:
-                return client.describe_execution(executionArn=self.execution_arn(run))["name"]
+                return client.describe_execution(executionArn=self.execution_arn(run)).get("name", run)
             except (client.exceptions.ExecutionDoesNotExist, client.exceptions.InvalidArn) as error:
                 raise ValueError(f"{self.name} has no run {run!r}; --attach alone takes the newest") from error
         filters: list[dict[str, Any]] = [{"statusFilter": "RUNNING"}, {}]
@@ -70,9 +71,8 @@ def _is_endpoint(session: Session, name: str) -> bool:
 
 def find_pipeline(session: Session, name: str | None) -> Pipeline:
     """The pipeline of that name, or with no name the only one."""
-    pages = session.client("ssm").get_paginator("get_parameters_by_path").paginate(Path=PIPELINE_LISTINGS.rstrip("/"))
-    found = (parameter for page in pages for parameter in page["Parameters"])
-    listings = {each["Name"].removeprefix(PIPELINE_LISTINGS): each["Value"] for each in found}
+    found = Account(session).every("ssm", "get_parameters_by_path", "Parameters", Path=PIPELINE_LISTINGS.rstrip("/"))
+    listings = {each.get("Name", "").removeprefix(PIPELINE_LISTINGS): each.get("Value", "{}") for each in found}
     if name is not None and name not in listings and _is_endpoint(session, name):
         pipelines = f"name one of {', '.join(sorted(listings))}" if listings else f"{session.region_name} has none"
         raise ValueError(

@@ -30,7 +30,7 @@ class Outcome:
 def outcome_of(pipeline: Pipeline, run: str) -> Outcome:
     execution = pipeline.session.client("stepfunctions").describe_execution(executionArn=pipeline.execution_arn(run))
     status = execution["status"]
-    if status == "SUCCEEDED":
+    if status == "SUCCEEDED" and "output" in execution:
         release = json.loads(execution["output"])
         is_current = release["current"]["job"] == release["job"]
         return Outcome(pipeline.name, run, status, None, release["artifact"], release["metrics"], is_current)
@@ -75,7 +75,7 @@ class _Progress:
         if event["type"] == "TaskStateEntered":
             yield from self._job_news()  # What the last step's job said comes first.
             yield f"{event['timestamp'].astimezone():%H:%M:%S} {event['stateEnteredEventDetails']['name']}"
-        elif event["type"] == "ChoiceStateEntered":
+        elif event["type"] == "ChoiceStateEntered" and "input" in event["stateEnteredEventDetails"]:
             review = json.loads(event["stateEnteredEventDetails"]["input"])["steadyserve"]["review"]
             if review["verdict"] == "no capacity":
                 yield f"  {review['reason']}"

@@ -1,11 +1,15 @@
+import copy
 import itertools
 import json
+import time
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from steadyserve_cli import operate
-from steadyserve_cli.terminal import history_view
+from steadyserve_cli.operate.timeline.window import read_clock, window
+from steadyserve_cli.terminal import history_view, status_view
 from tests.support.controller.world import World
 from tests.support.moto.operated_account import (
     ARN,
@@ -227,7 +231,7 @@ def a_history(events=()):
 
 
 def test_the_plot_tells_zero_from_unknown(capsys):
-    history_view.show_history(a_history(), may_page=True)
+    history_view.show_history(a_history(), may_page=True, zone=UTC)
     assert capsys.readouterr().out.splitlines()[3:10] == [
         "  load: 0 to 24 requests a minute",
         "  |  ██  |",
@@ -246,6 +250,133 @@ def test_only_a_long_history_on_a_terminal_is_paged(capsys, monkeypatch, events,
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     monkeypatch.setattr("click.echo_via_pager", pages.append)
     event = operate.Event(ago(1), "alarm", "ALARM", "\x1b[2Jerrors")
-    history_view.show_history(a_history([event] * events), may_page=may_page)
+    history_view.show_history(a_history([event] * events), may_page=may_page, zone=UTC)
     assert len(pages) == paged
     assert "\x1b[2J" not in "".join(pages) + capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("now", "since", "until", "expected"),
+    [
+        pytest.param("01-10T09:00", "03:00", None, "01-10T02:00 01-10T09:00", id="this morning, an hour ahead of UTC"),
+        pytest.param("01-10T01:00", "3:00", None, "01-09T02:00 01-10T01:00", id="not yet today"),
+        pytest.param("01-10T09:00", "23:00", "01:30", "01-09T22:00 01-10T00:30", id="over midnight"),
+        pytest.param("01-10T02:30", "03:00", "04:00", "01-10T02:00 01-10T02:30", id="an end that is still to come"),
+        pytest.param("01-10T09:00", "2027-01-05 03:00", "04:00", "01-05T02:00 01-05T03:00", id="on the start's day"),
+        pytest.param("01-10T09:00", "2027-01-05T03:00Z", 3600, "01-05T03:00 01-10T08:00", id="a zone of its own"),
+        pytest.param("01-10T09:00", None, "2027-01-05", "01-03T23:00 01-04T23:00", id="a day before the end"),
+        pytest.param("10-31T09:00", "02:15", "02:45", "10-31T00:15 10-31T01:45", id="the hour that comes twice"),
+    ],
+)
+def test_a_window_in_paris(now, since, until, expected):
+    ends = [read_clock(each) if isinstance(each, str) else each for each in (since, until)]
+    found = window(*ends, ZoneInfo("Europe/Paris"), datetime.fromisoformat(f"2027-{now}Z"))
+    assert " ".join(f"{each:%m-%dT%H:%M}" for each in found) == expected
+
+
+@pytest.fixture
+def in_kolkata():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "Asia/Kolkata")
+        time.tzset()
+        yield ZoneInfo("Asia/Kolkata")
+    time.tzset()
+
+
+def test_a_window_holds_only_its_own_events_in_the_users_zone(aws, run, in_kolkata):
+    aws.add_endpoint()
+    aws.add_controller(log="Logs")
+    write_log(aws, {minutes: held(minutes) for minutes in (10, 98, 100, 102, 200)})
+    activities = [activity(5, 9), activity(100, 4), activity(300, 1)]
+    aws.answer(AUTOSCALING, "DescribeScalingActivities", {"ScalingActivities": activities})
+    put_metrics(aws, "Invocation5XXErrors", {20: 7})
+    since, at, until = (activities[1]["StartTime"].astimezone(in_kolkata) + timedelta(minutes=n) for n in (-3, 0, 3))
+    line = f"history ranker --since {since:%H:%M} --until {until:%H:%M}"
+    events = json.loads(run(f"{line} --json").stdout)["events"]
+    assert [(each["source"], each["count"]) for each in events] == [("controller", 3), ("autoscaling", 1)]
+    assert f"{at:%m-%d %H:%M}   autoscaling Successful" in run(line).stdout
+    in_utc = run(f"history ranker --since {since.isoformat()} --timezone UTC").stdout
+    assert f"ranker from {since.astimezone(UTC):%Y-%m-%d %H:%M} UTC" in in_utc
+    assert "its log has none from then" in run("history ranker --since 80m --until 30m").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--since 25:00", "'25:00' is not a time"),
+        ("--since yesterday", "'yesterday' is not a time"),
+        ("--since 1h --until 2h", "before its end"),
+        ("--since 2999-01-01", "before its end"),
+        ("--since 9999999999d", "too far"),
+        ("--timezone Mars", "--timezone is 'Mars'"),
+    ],
+)
+def test_a_window_that_is_none_is_refused(run, options, message):
+    assert message in run(f"history ranker {options}", exits=(1, 2)).stderr
+
+
+def optional_fields(value, shape, path=()):
+    """Yield the path of each field in a reply that AWS's model of the API does not require."""
+    if shape.type_name == "list":
+        for index, item in enumerate(value):
+            yield from optional_fields(item, shape.member, (*path, index))
+    elif shape.type_name == "structure":
+        for name in value.keys() & shape.members.keys():
+            yield from [(*path, name)] * (name not in shape.required_members)
+            yield from optional_fields(value[name], shape.members[name], (*path, name))
+
+
+def test_each_optional_field_of_a_reply_may_be_absent(aws):
+    aws.add_endpoint(tags={"aws:cloudformation:stack-name": "Serving"})
+    aws.add_target(rate=predefined())
+    aws.add_controller(log="Logs")
+    operate.pause(aws, "ranker")
+    write_log(aws, {1: held(3)})
+    put_metrics(aws, "Invocations", {5: 1200})
+    steps = {"AdjustmentType": "ChangeInCapacity", "StepAdjustments": [{"ScalingAdjustment": 1}]}
+    arn = aws.client(AUTOSCALING).put_scaling_policy(
+        **target_of(), PolicyName="up", PolicyType="StepScaling", StepScalingPolicyConfiguration=steps
+    )["PolicyARN"]
+    alarms = {
+        "MetricAlarms": [alarm("Invocations", BY_VARIANT, AlarmName="busy", AlarmActions=[arn])],
+        "CompositeAlarms": [{"AlarmName": "any", "AlarmRule": "ALARM(busy)"}],
+    }
+    change = {"Timestamp": ago(3), "HistorySummary": "Alarm updated from OK to ALARM", "HistoryData": "{}"}
+    resource = {
+        "StackName": "Serving",
+        "Timestamp": ago(4),
+        "LogicalResourceId": "E",
+        "ResourceStatus": "UPDATE_FAILED",
+    }
+    aws.answer("cloudwatch", "DescribeAlarms", alarms)
+    aws.answer("cloudwatch", "DescribeAlarmHistory", {"AlarmHistoryItems": [change]})
+    aws.answer("cloudformation", "DescribeStackEvents", {"StackEvents": [resource | {"StackId": "1", "EventId": "1"}]})
+    aws.answer("cloudformation", "DescribeStackResources", {"StackResources": [resource | {"ResourceType": "A::B"}]})
+    aws.answer(AUTOSCALING, "DescribeScalingActivities", {"ScalingActivities": [activity(6, 4, EndTime=ago(5))]})
+    aws.answer("sagemaker", "ListInferenceComponents", {"InferenceComponents": []})
+    aws.answer("lambda", "ListFunctions", {"Functions": []})
+    replies, call, absent = {}, aws._call, None
+
+    def answer(client, service, operation, arguments):
+        if operation not in replies:
+            shape = client.meta.service_model.operation_model(operation).output_shape
+            replies[operation] = call(client, service, operation, arguments), shape
+        reply = holder = copy.deepcopy(replies[operation][0])
+        if absent and absent[0] == operation:
+            for step in absent[1:-1]:
+                holder = holder[step]
+            del holder[absent[-1]]
+        return reply
+
+    def look():
+        status_view.show_status(operate.status(aws, "ranker"), "us-east-1")
+        return operate.history(aws, "ranker", since_s=600)
+
+    aws._call, broken = answer, []
+    assert {event.source for event in look().events} == {"controller", "autoscaling", "alarm", "stack"}
+    for absent in [(name, *path) for name, reply in replies.items() for path in optional_fields(*reply)]:
+        try:
+            look()
+        except (KeyError, TypeError, AttributeError):
+            broken.append(absent)
+    assert broken == [], str(broken)

@@ -41,7 +41,7 @@ class Removals:
         texts = {str(path): path.read_text("ascii", "replace") for path in self._local.glob("*.saved")}
         try:
             found = account.every("ssm", "get_parameters_by_path", "Parameters", Path=self._folder, Recursive=True)
-            texts |= {parameter["Name"]: parameter["Value"] for parameter in found}
+            texts |= {each.get("Name", self._folder): each.get("Value", "") for each in found}
         except ClientError as error:
             if not is_denied(error):
                 raise

@@ -51,7 +51,7 @@ class TargetWriter:
         """Deleting a step policy leaves its alarms without the action. They get it back, and keep later edits."""
         cloudwatch = self._account.client("cloudwatch")
         if alarm["AlarmName"] != self._own_alarm:
-            for live in cloudwatch.describe_alarms(AlarmNames=[alarm["AlarmName"]])["MetricAlarms"]:
+            for live in cloudwatch.describe_alarms(AlarmNames=[alarm["AlarmName"]]).get("MetricAlarms", []):
                 same_policy = arn[arn.index(":resource/") :]
                 alarm = alarm_arguments(self._account, live) | {
                     key: [*(each for each in live.get(key, []) if not each.endswith(same_policy)), arn]

@@ -71,7 +71,7 @@ def _can_scale_in(policy: Json) -> bool:
         return not policy.get(TRACKING, {}).get("DisableScaleIn")
     steps = policy[STEPS]
     exact = steps.get("AdjustmentType") == "ExactCapacity"
-    return exact or any(step["ScalingAdjustment"] < 0 for step in steps["StepAdjustments"])
+    return exact or any(step["ScalingAdjustment"] < 0 for step in steps.get("StepAdjustments", []))
 
 
 def _zero(part: Part, scaling: Scaling) -> Found:

@@ -72,7 +72,9 @@ def _step_alarms(account: Account, policies: list[Json]) -> dict[str, list[Json]
             if STEPS in policy:
                 arn = policy["PolicyARN"]
                 found = account.every("cloudwatch", "describe_alarms", "MetricAlarms", ActionPrefix=arn)
-                alarms[policy["PolicyName"]] = [alarm for alarm in found if arn in _actions_of(alarm)]
+                alarms[policy["PolicyName"]] = [
+                    alarm for alarm in found if "AlarmName" in alarm and arn in _actions_of(alarm)
+                ]
     return alarms
 
 

@@ -26,5 +26,6 @@ def controller_log_group(account: Account, controller: WorkloadStatus) -> str | 
         return controller.log_group
     for function in account.every("lambda", "list_functions", "Functions"):
         if function.get("Environment", {}).get("Variables", {}).get(TABLE_VARIABLE) == controller.table:
-            return str(function.get("LoggingConfig", {}).get("LogGroup") or f"/aws/lambda/{function['FunctionName']}")
+            usual = f"/aws/lambda/{function.get('FunctionName')}"
+            return str(function.get("LoggingConfig", {}).get("LogGroup") or usual)
     return None

@@ -32,10 +32,10 @@ def _owner(account: Account, physical_id: str, what: str) -> str | None:
     with account.optional(f"which stack owns {what}"):
         try:
             found = account.client("cloudformation").describe_stack_resources(PhysicalResourceId=physical_id)
-            resources = found["StackResources"]
+            resources = found.get("StackResources", [])
         except ClientError as error:
             if code_of(error) != "ValidationError":  # Else no stack has it.
                 raise
     # The answer is the stack's first 100 resources, and deleted stacks are reported for 90 days.
     own = [item for item in resources if item.get("PhysicalResourceId") == physical_id] or resources
-    return next((item["StackName"] for item in own if not item["ResourceStatus"].startswith("DELETE")), None)
+    return next((item.get("StackName") for item in own if not item["ResourceStatus"].startswith("DELETE")), None)

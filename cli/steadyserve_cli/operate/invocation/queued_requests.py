@@ -106,7 +106,7 @@ class QueuedRequest:
         return Prediction(
             None,
             inference_id=response.get("InferenceId"),
-            output_location=response["OutputLocation"],
+            output_location=response.get("OutputLocation"),
             failure_location=response.get("FailureLocation"),
         )
 

@@ -40,7 +40,7 @@ def _fires_at_zero(alarm: Json, part: Part) -> bool:
         return False
     if "aws/sagemaker" not in alarm.get("Namespace", "").lower():
         return True  # Metric math or another service's metric, which we cannot judge.
-    metric = find_metric(part.kind, alarm["MetricName"])
+    metric = find_metric(part.kind, alarm.get("MetricName", ""))
     if metric is None or metric.measure not in waking.SEEN_AT_ZERO:
         return False
     at_most_one = metric.measure is Measure.BACKLOG_WITHOUT_CAPACITY and alarm.get("Statistic") != "Sum"
@@ -49,5 +49,5 @@ def _fires_at_zero(alarm: Json, part: Part) -> bool:
 
 
 def _fires_on_one(alarm: Json) -> bool:
-    threshold = alarm["Threshold"]
-    return bool(threshold < 1 if alarm["ComparisonOperator"] == "GreaterThanThreshold" else threshold <= 1)
+    threshold = alarm.get("Threshold", 0)
+    return bool(threshold < 1 if alarm.get("ComparisonOperator") == "GreaterThanThreshold" else threshold <= 1)

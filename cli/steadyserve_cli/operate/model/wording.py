@@ -103,10 +103,11 @@ def _steps(configuration: Json) -> str:
     form = {"ExactCapacity": "to {}", "PercentChangeInCapacity": "{:+}%"}.get(
         configuration.get("AdjustmentType", ""), "{:+}"
     )
-    return "step " + ", ".join(form.format(step["ScalingAdjustment"]) for step in configuration["StepAdjustments"])
+    steps = configuration.get("StepAdjustments", [])
+    return "step " + ", ".join(form.format(step["ScalingAdjustment"]) for step in steps)
 
 
 def _trigger(alarm: Json) -> str:
-    if "MetricName" not in alarm or alarm.get("ComparisonOperator") not in _COMPARISONS:
+    if not {"MetricName", "Threshold"} <= alarm.keys() or alarm.get("ComparisonOperator") not in _COMPARISONS:
         return f"the alarm {alarm['AlarmName']} fires"
     return f"{alarm['MetricName']} {_COMPARISONS[alarm['ComparisonOperator']]} {number(alarm['Threshold'])}"

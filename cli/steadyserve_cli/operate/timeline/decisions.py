@@ -30,16 +30,17 @@ def read_ticks(account: Account, controller: WorkloadStatus, span: Span) -> list
     if group is None:
         account.note_unread("the controller's decisions", f"no Lambda function uses the table {controller.table}")
         return []
-    key, start_ms = str(controller.key), int(span.start.timestamp() * 1000)
-    found = account.every(
-        "logs", "filter_log_events", "events", logGroupName=group, startTime=start_ms, filterPattern=f'"{key}"'
-    )
+    key, within = str(controller.key), {"startTime": int(span.start.timestamp() * 1000)}
+    within |= {"endTime": int(span.end.timestamp() * 1000)} if span.end < span.now else {}
+    found = account.every("logs", "filter_log_events", "events", logGroupName=group, filterPattern=f'"{key}"', **within)
     ticks = []
     for event in found:
-        with suppress(ValueError):  # Such as a traceback, or what a user's policy prints.
+        with suppress(ValueError, KeyError):  # Such as a traceback, or what a user's policy prints.
             line = json.loads(event["message"])
             if isinstance(line, dict) and line.get(names.WORKLOAD_DIMENSION) == key and "outcome" in line:
                 ticks.append(Tick(at(event["timestamp"] / 1000), line))
+    if not ticks and at(controller.last_tick or 0) > span.end < span.now:
+        account.note_unread("the controller's decisions", "its log has none from then")
     return sorted(ticks, key=lambda tick: tick.time)
 
 
@@ -64,7 +65,7 @@ def decisions(part: Part, ticks: list[Tick], span: Span, *, last_tick: float | N
         else:
             events[index] = replace(events[index], until=event.time, count=events[index].count + 1)
     # A controller that stopped before the span has no line in it, and that must not read as a quiet night.
-    stopped_before = [at(last_tick)] if not ticks and last_tick and not span.holds(at(last_tick)) else []
+    stopped_before = [at(last_tick)] if not ticks and last_tick and at(last_tick) < span.start else []
     return [*events, *_silences(part, stopped_before or [tick.time for tick in ticks], span)]
 
 

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
+    """``now`` is when the reading began."""
+
     start: datetime
     end: datetime
+    now: datetime
 
     def holds(self, time: datetime) -> bool:
-        """Anything newer than the end arrived while we were reading, and is welcome."""
-        return time >= self.start
+        """In a span that ends now, what arrives while we are reading is welcome."""
+        return self.start <= time and (time <= self.end or self.end == self.now)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Reads every source of a history, and names those that it cannot."""
 
-import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from boto3 import Session
 
@@ -12,8 +11,9 @@ from steadyserve_cli.operate.model.parts import Part
 from steadyserve_cli.operate.model.selection import named_or_all
 from steadyserve_cli.operate.timeline import services
 from steadyserve_cli.operate.timeline.decisions import decisions, read_ticks, usage_of
-from steadyserve_cli.operate.timeline.events import Event, Span, Usage, at
+from steadyserve_cli.operate.timeline.events import Event, Span, Usage
 from steadyserve_cli.operate.timeline.metrics import PartMetrics
+from steadyserve_cli.operate.timeline.window import Moment, window
 from steadyserve_control.spec.checks import check_number
 from steadyserve_control.spec.kinds import Kind
 
@@ -37,6 +37,9 @@ def history(
     endpoint: str,
     *,
     since_s: float = 86_400,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    timezone: tzinfo | None = None,
     variant: str | None = None,
     component: str | None = None,
     everything: bool = False,
@@ -46,17 +49,20 @@ def history(
     Args:
         session: For the endpoint's account and region.
         endpoint: Its name or ARN.
-        since_s: How far to look back.
+        since_s: How far to look back, unless `since` or `until` is given.
+        since: The start: a `datetime`, the latest such `time` of day, or seconds ago. By default a day before `until`.
+        until: The end, likewise. By default now.
+        timezone: Of those two, if they name none. By default this machine's.
         variant: Report on this variant only.
         component: Report on this inference component only.
         everything: Give each of the controller's ticks and each change of an alarm its own event.
     """
     check_number("since_s", since_s, above=0, at_most=_YEAR_S)
+    now = datetime.now(UTC)
+    span = Span(*window(since_s if since is until is None else since, until, timezone, now), now)
     account = Account(session)
     found = read_set_up(account, endpoint, component, partial=True)
     found = replace(found, parts=named_or_all(found, variant, component))
-    now = time.time()
-    span = Span(at(now - since_s), at(now))
     events, usage = list(services.state_events(found, span)), []
     for part in found.parts:
         if part.kind is not Kind.ADAPTER:
@@ -72,7 +78,7 @@ def history(
         for each in events
     ]
     events.sort(key=lambda event: event.time)
-    return History(found.name, *span, events, usage, account.unread)
+    return History(found.name, span.start, span.end, events, usage, account.unread)
 
 
 def _add_part(account: Account, part: Part, span: Span, events: list[Event], everything: bool) -> list[Usage]:

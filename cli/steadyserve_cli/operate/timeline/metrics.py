@@ -23,10 +23,9 @@ _ONE_EPISODE_S = 600
 
 class PartMetrics:
     def __init__(self, account: Account, part: Part, span: Span) -> None:
-        end = int(span.end.timestamp()) // 60 * 60
-        start = int(span.start.timestamp()) // 60 * 60
-        if start < end - ONE_MINUTE_RETENTION_S:
-            start = end - ONE_MINUTE_RETENTION_S
+        start, end, now = (int(each.timestamp()) // 60 * 60 for each in span)
+        if start < now - ONE_MINUTE_RETENTION_S:
+            start = now - ONE_MINUTE_RETENTION_S
             account.note_unread("metrics from before the last 15 days", "CloudWatch keeps none by the minute")
         self._part, self._window = part, MetricWindow(account.client("cloudwatch"), min(start, end - 60), end)
 

@@ -9,7 +9,7 @@ from steadyserve_cli.operate.account import AUTOSCALING, Account, Json
 from steadyserve_cli.operate.model.parts import Endpoint, Part
 from steadyserve_cli.operate.model.tracking import dimensions_of
 from steadyserve_cli.operate.model.wording import cause_in_words
-from steadyserve_cli.operate.timeline.events import Event, Span
+from steadyserve_cli.operate.timeline.events import Event, Span, at
 from steadyserve_control.spec import names
 from steadyserve_control.spec.kinds import Kind, canonical
 from steadyserve_control.spec.metrics import Measure, metric_of
@@ -43,7 +43,7 @@ def alarm_events(account: Account, endpoint: Endpoint, span: Span, *, every_chan
             with suppress(ValueError, KeyError, TypeError):
                 reason = f": {json.loads(item['HistoryData'])['newState']['stateReason']}"
             state = summary.rpartition(" ")[2]  # It reads "Alarm updated from OK to ALARM".
-            if every_change or "ALARM" in summary:
+            if span.holds(item.get("Timestamp", at(0))) and (every_change or "ALARM" in summary):
                 yield Event(item["Timestamp"], "alarm", state, name + reason, state == "ALARM" and not scales)
 
 
@@ -65,15 +65,15 @@ def stack_events(account: Account, stack: str, endpoint: Endpoint, span: Span) -
     """Yield the start and end of each deploy, the endpoint's own steps, and every failure."""
     arguments = {"StackName": stack}
     for each in _since(account, "cloudformation", "describe_stack_events", "StackEvents", "Timestamp", span, arguments):
-        status, physical_id = each["ResourceStatus"], each.get("PhysicalResourceId", "")
+        status, logical_id = each.get("ResourceStatus", ""), each.get("LogicalResourceId")
         failed = "FAILED" in status or "ROLLBACK" in status
-        is_stack = each["LogicalResourceId"] == each["StackName"]
+        is_stack = logical_id == each["StackName"]
         if (
             "FAILED" in status
-            or canonical(physical_id) == canonical(endpoint.arn)
+            or canonical(each.get("PhysicalResourceId", "")) == canonical(endpoint.arn)
             or (is_stack and "CLEANUP" not in status)
         ):
-            message = ": ".join(filter(None, [each["LogicalResourceId"], each.get("ResourceStatusReason")]))
+            message = ": ".join(filter(None, [logical_id, each.get("ResourceStatusReason")]))
             yield Event(each["Timestamp"], "stack", status, message, failed)
 
 
@@ -83,10 +83,9 @@ def _since(
     """These calls take no start, and answer newest first. So they are read until a whole page is too old."""
     found: list[Json] = []
     for page in account.client(service).get_paginator(operation).paginate(**arguments):
-        recent = [item for item in page[key] if span.holds(item[time])]
-        if page[key] and not recent:
+        if (items := page.get(key, [])) and all(item[time] < span.start for item in items):
             break
-        found += recent
+        found += [item for item in items if span.holds(item[time])]
     return found
 
 
@@ -103,9 +102,10 @@ def _alarms_of(account: Account, endpoint: Endpoint) -> dict[str, bool]:
         for alarm in page.get("MetricAlarms", []):
             actions = [canonical(action) for action in alarm.get("AlarmActions", [])]
             scales = any(f"/{canonical(part.resource_id)}:" in action for part in endpoint.parts for action in actions)
-            if scales or any(_is_about(dimensions, endpoint) for dimensions in _dimension_sets(alarm)):
+            if "AlarmName" in alarm and (scales or any(_is_about(each, endpoint) for each in _dimension_sets(alarm))):
                 found[alarm["AlarmName"]] = scales
-    return found | {each["AlarmName"]: False for each in composites if any(name in each["AlarmRule"] for name in found)}
+    rules = {each["AlarmName"]: each.get("AlarmRule", "") for each in composites if "AlarmName" in each}
+    return found | {composite: False for composite, rule in rules.items() if any(name in rule for name in found)}
 
 
 def _dimension_sets(alarm: Json) -> list[Json]:
