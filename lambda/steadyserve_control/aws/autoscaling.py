@@ -15,7 +15,7 @@ def scalable_targets(autoscaling: ApplicationAutoScalingClient) -> list[dict[str
     """Return all of SageMaker's targets. Asking by id would miss one that was registered in another case."""
     service: Any = NAMESPACE
     pages = autoscaling.get_paginator("describe_scalable_targets").paginate(ServiceNamespace=service)
-    return [dict(target) for page in pages for target in page["ScalableTargets"]]
+    return [dict(target) for page in pages for target in page.get("ScalableTargets", [])]
 
 
 def targets_of(targets: Iterable[dict[str, Any]], resource_id: str) -> list[dict[str, Any]]:

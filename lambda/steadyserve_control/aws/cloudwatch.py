@@ -86,12 +86,13 @@ def _read(cloudwatch: CloudWatchClient, queries: Any, start: int, end: int) -> d
     labels: dict[str, set[str]] = {query_id: set() for query_id in points}
     window: Any = {"StartTime": start, "EndTime": end}
     for page in cloudwatch.get_paginator("get_metric_data").paginate(MetricDataQueries=queries, **window):
-        for result in page["MetricDataResults"]:
-            query_id = result["Id"]
+        for result in page.get("MetricDataResults", []):
+            if (query_id := result.get("Id")) is None:
+                continue
             times = (int(time.timestamp()) for time in result.get("Timestamps", []))
             points[query_id].update(zip(times, result.get("Values", []), strict=True))
             labels[query_id].add(result.get("Label", ""))
-            statuses[query_id] = result["StatusCode"]  # Every page but a query's last says PartialData.
+            statuses[query_id] = result.get("StatusCode", "missing")  # Every page but a query's last says PartialData.
 
     def checked(query_id: str) -> Points | Exception:
         if len(labels[query_id]) > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from steadyserve_control.loop.ports import Deployment
@@ -9,6 +10,8 @@ from steadyserve_control.spec.names import WorkloadKey, parse_parameter_name
 
 if TYPE_CHECKING:
     from mypy_boto3_ssm import SSMClient
+
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 class Parameter(NamedTuple):
@@ -31,12 +34,12 @@ class ParameterFolder(NamedTuple):
     def parameters(self) -> list[Parameter]:
         """Return each workload once for each controller that has it."""
         pages = self.ssm.get_paginator("get_parameters_by_path").paginate(Path=self.path, Recursive=True)
-        found = [parameter for page in pages for parameter in page["Parameters"]]
+        found = [parameter for page in pages for parameter in page.get("Parameters", [])]
         newest = {}
         # A renamed construct has two parameters until CloudFormation cleans up.
-        for parameter in sorted(found, key=lambda parameter: parameter["LastModifiedDate"]):
-            if place := parse_parameter_name(parameter["Name"]):
-                newest[place] = Parameter(*place, parameter["Name"], parameter["Value"])
+        for parameter in sorted(found, key=lambda parameter: parameter.get("LastModifiedDate", _LONG_AGO)):
+            if place := parse_parameter_name(parameter.get("Name", "")):
+                newest[place] = Parameter(*place, parameter["Name"], parameter.get("Value", ""))
         return sorted(newest.values())
 
     def deployments(self) -> list[Deployment]:
