@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime
 
+FIRST_DATED_S = 631_152_000
+"""1990 in Unix seconds. Earlier times count from the start of a recording, and have no date."""
+
 
 def format_rate(requests: float) -> str:
     """Return a rate to about three digits, without an exponent."""
@@ -29,8 +32,9 @@ def three_digits(number: float) -> float:
 
 
 def format_time(seconds: float) -> str:
-    """Return Unix seconds as a UTC date and time."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M")
+    """Return Unix seconds as a UTC date and time, or as ``day 1 00:20`` if they have no date."""
+    day = "%Y-%m-%d" if seconds >= FIRST_DATED_S else f"day {seconds // 86400 + 1:.0f}"
+    return datetime.fromtimestamp(seconds, UTC).strftime(f"{day} %H:%M")
 
 
 def format_duration(seconds: float) -> str:

@@ -13,11 +13,10 @@ import click
 from steadyserve_cli.aws_options import one_line_errors, open_session
 from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
 from steadyserve_cli.terminal.options import zone_option
+from steadyserve_cli.traces.trace import TIME_UNITS, Hints
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study
-    from steadyserve_cli.traces.trace import Hints
-
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _option = functools.partial(click.option, show_default=True)
 
@@ -37,6 +36,7 @@ FILE_OPTIONS = [
         "--column", metavar="NAME", help="The column (or its number from 1), or the metric, that holds the requests."
     ),
     click.option("--time-column", metavar="NAME", help="The column that holds the times."),
+    click.option("--time-unit", type=click.Choice(list(TIME_UNITS)), help="Of times that count from the start."),
     click.option("--per-request", is_flag=True, help="Each row is one request."),
     click.option(
         "--unit", type=click.Choice(["count", "per-second", "per-minute", "counter"]), help="What the values are."
@@ -176,7 +176,5 @@ def _take_study(options: dict[str, Any]) -> Study:
 
 def take_hints(options: dict[str, Any]) -> Hints:
     """Build the hints from a command's options, and remove those that went into them."""
-    from steadyserve_cli.traces.trace import Hints
-
     given = {field.name: options.pop(field.name) for field in fields(Hints)}
     return Hints(**{name: value for name, value in given.items() if value is not None})

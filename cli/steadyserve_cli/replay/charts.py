@@ -81,9 +81,10 @@ def demand_chart(outcome: Outcome, minutes: range, top: float) -> str:
         f'<path class="overload" d="{"".join(overloads)}"/>',
     ]
     step = next((step for step in _TIME_STEPS if len(minutes) / step <= 8), _TIME_STEPS[-1])
-    label = slice(5, 10) if step >= 1440 else slice(5, None)
+    label = slice(5 * trace.is_dated, -6 if step >= 1440 else None)  # Without the year, and perhaps the time of day.
     ticks = [(minute, trace.time_of(minute)[label]) for minute in minutes if (trace.start // 60 + minute) % step == 0]
-    return frame.svg(f"{outcome.name}: requests against capacity", ticks, "UTC", "requests a minute", marks)
+    clock = "UTC" if trace.is_dated else "from the start of the recording"
+    return frame.svg(f"{outcome.name}: requests against capacity", ticks, clock, "requests a minute", marks)
 
 
 def cost_chart(findings: Findings, outcomes: Sequence[Outcome], colours: Sequence[str]) -> str:

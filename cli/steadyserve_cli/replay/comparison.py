@@ -55,7 +55,7 @@ def run_contenders(
     deployable = [each for each in outcomes if each.code and each.settings.get("target", 0) <= scenario.fleet.capacity]
     kept = [each for each in deployable if each.keeps_goal(scored)]
     warm_up = f", after {format_duration(60 * first)} of warm-up" if first else ""
-    method = [f"Scored: {scenario.stretch(scored)}{warm_up}."]
+    method = [f"Scored: {scenario.trace.stretch(scored)}{warm_up}."]
     if target is None:
         method.append("Each policy has its cheapest target that keeps the goal in those minutes, or else its best.")
     return Findings(

@@ -68,7 +68,7 @@ class Findings:
             *(each.describe_replica() for each in self.study.scenarios),
             f"The goal is {self.scenario.aim}.",
             *self.method,
-            f"A month is 730 hours like the {self.scenario.stretch(month_basis(self.scored))}.",
+            f"A month is 730 hours like the {self.scenario.trace.stretch(month_basis(self.scored))}.",
         ]
 
     def table(self) -> list[tuple[str, ...]]:

@@ -8,7 +8,7 @@ from steadyserve_cli.loadtest.fitting import Queue
 from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.simulator import Fleet
 from steadyserve_cli.traces.trace import Trace
-from steadyserve_cli.words import format_dollars, format_duration, format_latency, format_rate, format_share, plural
+from steadyserve_cli.words import format_dollars, format_latency, format_rate, format_share, plural
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,6 @@ class Scenario:
 
     def money(self, amount: float) -> str:
         return f"{amount:,.0f} replica-hours" if self.replica.price is None else format_dollars(amount)
-
-    def stretch(self, minutes: range) -> str:
-        return f"{format_duration(60 * len(minutes))} from {self.trace.time_of(minutes.start)} UTC"
 
     def describe_replica(self) -> str:
         fleet, replica = self.fleet, self.replica

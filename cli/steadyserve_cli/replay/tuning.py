@@ -162,8 +162,8 @@ def tune(study: Study, on_candidate: Callable[[int], None] = lambda total: None)
         )
     outcomes.sort(key=lambda outcome: outcome is not winner)
     method = [
-        f"Settings were chosen on the earlier part: {scenario.stretch(earlier)}.",
-        f"They were checked on the later part: {scenario.stretch(later)}.",
+        f"Settings were chosen on the earlier part: {scenario.trace.stretch(earlier)}.",
+        f"They were checked on the later part: {scenario.trace.stretch(later)}.",
     ]
     return Findings(
         "What to run, and what it will cost", study, outcomes, winner, range(earlier.start, end), earlier, later, method

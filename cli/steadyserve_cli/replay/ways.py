@@ -59,7 +59,8 @@ def candidates(scenario: Scenario, known_minutes: int) -> list[Candidate]:
         # Scaling in later pays where a short fleet leaves a queue behind.
         cooldowns: list[dict[str, float]] = [{"cooldown_minutes": 30}, {"cooldown_minutes": 60}] * bool(scenario.goal)
         found = variants(TARGET_TRACKING, TargetTracking, {}, *cooldowns)
-        for quantile in (0.5, 0.75, 0.9, 0.97) if known_minutes >= 2 * MINUTES_A_DAY else ():
+        knows_hours = scenario.trace.is_dated and known_minutes >= 2 * MINUTES_A_DAY
+        for quantile in (0.5, 0.75, 0.9, 0.97) if knows_hours else ():
             loads = hourly_loads(scenario.trace, known_minutes, quantile)
             make = partial(Scheduled, hourly_loads=loads, lead_minutes=startup)
             found.append(Candidate(SCHEDULE, make, {"percentile": 100 * quantile}))

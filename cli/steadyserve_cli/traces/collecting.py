@@ -7,11 +7,9 @@ from itertools import pairwise
 
 from steadyserve_cli.traces.doubt import AmbiguousError
 from steadyserve_cli.traces.spreading import NEGLIGIBLE, Points, spread
-from steadyserve_cli.traces.trace import Duplicates, Gaps, Trace, Unit
+from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, Duplicates, Gaps, Trace, Unit
 from steadyserve_cli.traces.units import Scale
-from steadyserve_cli.words import format_duration, format_time, plural
-
-LONGEST_SPAN_DAYS = 400
+from steadyserve_cli.words import FIRST_DATED_S, format_duration, format_time, plural
 
 _DAY_S = 86400
 _LONG_SILENCE_MINUTES = 60
@@ -36,7 +34,10 @@ class Span:
         if time > self._last[0]:
             self._last = time, row
         if self._last[0] - self._first[0] > LONGEST_SPAN_DAYS * _DAY_S:
-            first, last = (f"{self._row_word} {row} ({format_time(time)})" for time, row in (self._first, self._last))
+            first, last = (
+                f"{self._row_word} {row}{f' ({format_time(time)})' * (time >= FIRST_DATED_S)}"
+                for time, row in (self._first, self._last)
+            )
             raise ValueError(
                 f"{first} and {last} are more than {LONGEST_SPAN_DAYS} days apart; "
                 "correct or remove the stray one, or cut the trace"

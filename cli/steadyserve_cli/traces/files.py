@@ -7,8 +7,10 @@ import sys
 import tempfile
 import zlib
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
+from steadyserve_cli.traces.elapsed import elapsed_unit
 from steadyserve_cli.traces.formats import access_log, cloudwatch, grafana, jmeter, json_records, k6, locust, prometheus
 from steadyserve_cli.traces.layout import delimited_table
 from steadyserve_cli.traces.plain_table import read_table
@@ -72,6 +74,11 @@ def _read_document(source: Source, hints: Hints) -> Trace:
 
 
 def _read_table(table: Table, hints: Hints) -> Trace:
+    if hints.time_unit is None and (unit := elapsed_unit(table)):
+        trace = _read_table(table, replace(hints, time_unit=unit))
+        return replace(
+            trace, notes=(f"Its times count from the start, in {unit}; --time-unit sets another.", *trace.notes)
+        )
     # These options say how to read the rows, which overrules what a load tester means by them.
     is_described = hints.column is not None or hints.per_request or hints.unit is not None
     for reader in _EXPORT_READERS if is_described else (*_LOAD_TEST_READERS, *_EXPORT_READERS):

@@ -3,10 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from steadyserve_cli.traces.counts import looks_like_number
+from steadyserve_cli.traces.elapsed import elapsed_column
 from steadyserve_cli.traces.names import names_a_time
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.table import Ledger, Row, Table, cell
@@ -21,12 +22,16 @@ _NO_WORDS = re.compile(r"\d[\d\s:/.,+TZ-]*")
 def delimited_table(source: Source, hints: Hints) -> Table:
     """Return the table in a file of delimited text."""
     separator, rows = _find_separator(source.head)
-    columns = timed_columns([cells for _, cells in rows])
-    # A count may be large enough to pass for a time, and a date cannot pass for a count.
-    timed = min(columns, key=lambda column: looks_like_number(cell(rows[len(rows) // 2][1], column)))
-    header_at, first = _find_header([cells for _, cells in rows], timed)
+    table = [cells for _, cells in rows]
+    if (elapsed := elapsed_column(table, hints)) is None:
+        # A count may be large enough to pass for a time, and a date cannot pass for a count.
+        timed = min(timed_columns(table), key=lambda column: looks_like_number(cell(table[len(table) // 2], column)))
+    else:
+        timed = elapsed
+    is_time = looks_like_time if elapsed is None else looks_like_number
+    header_at, first = _find_header(table, timed, is_time)
     header = [] if header_at is None else rows[header_at][1]
-    data = [cells for _, cells in rows[first:] if looks_like_time(cell(cells, timed))]
+    data = [cells for _, cells in rows[first:] if is_time(cell(cells, timed))]
     if separator == " " and is_time_of_day(cell(data[0], timed + 1)) and 0 < len(header) < len(data[0]):
         header = [*header[: timed + 1], "", *header[timed + 1 :]]
     header_line, first_line = 0 if header_at is None else rows[header_at][0], rows[first][0]
@@ -45,7 +50,7 @@ def delimited_table(source: Source, hints: Hints) -> Table:
         source.name,
         header,
         read_rows,
-        *choose_time_column(header, data, hints),
+        *(choose_time_column(header, data, hints) if elapsed is None else (elapsed, None)),
         decimal="." if separator in ", " else None,
         width=width if separator == "," and width > 1 else None,
         above=[cells for _, cells in rows[: header_at or 0]],
@@ -102,12 +107,12 @@ def _usual_width(rows: list[Row]) -> int:
     return widths.most_common(1)[0][0] if widths else 0
 
 
-def _find_header(rows: list[list[str]], timed: int) -> tuple[int | None, int]:
+def _find_header(rows: list[list[str]], timed: int, is_time: Callable[[str], bool]) -> tuple[int | None, int]:
     """Return the index of the header, if there is one, and that of the first row of data."""
     is_data = {
-        index: looks_like_time(cell(cells, timed))
+        index: is_time(cell(cells, timed))
         for index, cells in enumerate(rows)
-        if not cells[0].startswith("#") or looks_like_time(cell(cells, timed))
+        if not cells[0].startswith("#") or is_time(cell(cells, timed))
     }
     # A title may hold a date as well, but the header follows it.
     first = next(

@@ -94,7 +94,10 @@ class Scan:
     def __init__(self, table: Table, hints: Hints) -> None:
         self.table, self.ledger, self.grain = table, Ledger(), 0
         self.times = TimeReader(
-            hints.timezone, hints.date_order, lambda: (table.time_text(cells) for _, cells in table.rows(Ledger()))
+            hints.timezone,
+            hints.date_order,
+            lambda: (table.time_text(cells) for _, cells in table.rows(Ledger())),
+            hints.time_unit,
         )
         self._hints = hints
 

@@ -28,7 +28,7 @@ def timed_columns(rows: list[list[str]]) -> list[int]:
     if not counts:
         raise ValueError(
             "no column holds times; give each row Unix time, or a time such as 2024-01-31 09:30:00 "
-            "with any zone as an offset such as +01:00"
+            "with any zone as an offset such as +01:00; for times that count from the start, pass --time-column"
         )
     return sorted(column for column, count in counts.items() if count >= 0.8 * max(counts.values()))
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from steadyserve_cli.traces.doubt import AmbiguousError, quoted
-from steadyserve_cli.traces.trace import DateOrder
+from steadyserve_cli.traces.trace import TIME_UNITS, DateOrder
+from steadyserve_cli.words import FIRST_DATED_S
 
 _EPOCH = datetime(1970, 1, 1)
 _LONGEST_TIME = 80
@@ -29,7 +30,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _IGNORED_WORDS = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th", "of"}
 # Spreadsheets count days from the end of 1899. These are the years 1982 to 2064.
-_SPREADSHEET_DAYS = (30_000, 60_000)
+SPREADSHEET_DAYS = (30_000, 60_000)
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -38,14 +39,19 @@ class TimeReader:
 
     Args:
         zone: The zone of times that name none.
+        unit: That of numbers that count from the start of the recording.
         order: Whether the day or the month comes first in a date such as 01/02/2024.
         column: Returns all the column's texts, to look for a date that settles the order.
     """
 
     def __init__(
-        self, zone: tzinfo = UTC, order: DateOrder | None = None, column: Callable[[], Iterable[str]] = tuple
+        self,
+        zone: tzinfo = UTC,
+        order: DateOrder | None = None,
+        column: Callable[[], Iterable[str]] = tuple,
+        unit: str | None = None,
     ) -> None:
-        self._zone, self._order, self._column = zone, order, column
+        self._zone, self._order, self._column, self._unit = zone, order, column, unit
         self._dates: dict[str, date] = {}
         self._last_local: float | None = None
         self._twins: tuple[float, float] | None = None
@@ -96,13 +102,15 @@ class TimeReader:
         if _COMPACT.fullmatch(text):
             return self._seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:]}"))
         number = float(text.replace(",", "."))
-        if _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
+        if self._unit and (elapsed := number * TIME_UNITS[self._unit]) < FIRST_DATED_S:
+            return round(elapsed, 6)
+        if SPREADSHEET_DAYS[0] < number < SPREADSHEET_DAYS[1]:
             return self._seconds(_EPOCH + timedelta(seconds=round((number - _SPREADSHEET_DAY_OF_1970) * 86400)))
-        # Seconds, or milli-, micro- or nanoseconds: only one of them gives a year between 1973 and 5138.
-        for per_second in (1, 1e3, 1e6):
-            if number < 1e11 * per_second:
-                return number / per_second
-        return round(number / 1e9, 6)
+        # Seconds, or milli-, micro- or nanoseconds: at most one of them gives a year between 1990 and 5138.
+        for per_second in (1, 1e3, 1e6, 1e9):
+            if FIRST_DATED_S <= number / per_second < 1e11:
+                return round(number / per_second, 6)
+        raise ValueError(f"{quoted(text)} is not a date; correct it, or pass --time-unit if times count from the start")
 
     def _from_words(self, text: str) -> datetime:
         clock = _CLOCK.search(text)
@@ -149,17 +157,19 @@ class TimeReader:
 
 
 def looks_like_time(text: str) -> bool:
-    """Tell whether a cell could be a time. A small number is not taken for a moment in 1970."""
-    if _NUMBER.fullmatch(text.strip()):
-        with suppress(ValueError):
-            return TimeReader().read(text) > 1e8
-        return False
+    """Tell whether a cell could be a time."""
     orders: tuple[DateOrder, ...] = ("dmy", "mdy")
     for order in orders:
         with suppress(ValueError):
             TimeReader(order=order).read(text)
             return True
     return False
+
+
+def small_number(text: str, below: float = FIRST_DATED_S) -> float | None:
+    """Return a cell's number, if it is too small for Unix time."""
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else below
+    return number if number < below else None
 
 
 def is_time_of_day(text: str) -> bool:

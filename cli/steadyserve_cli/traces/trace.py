@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Literal
 
-from steadyserve_cli.words import format_duration, format_time, plural
+from steadyserve_cli.words import FIRST_DATED_S, format_duration, format_time, plural
 
 MINUTES_A_DAY = 24 * 60
+LONGEST_SPAN_DAYS = 400
+TIME_UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60}
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
@@ -51,13 +53,22 @@ class Trace:
         """The requests of the busiest minute."""
         return max(self.requests)
 
+    @property
+    def is_dated(self) -> bool:
+        """If not, its times count from the start of the recording."""
+        return self.start >= FIRST_DATED_S
+
+    def stretch(self, minutes: range) -> str:
+        """Return how long some of its minutes last, and from when."""
+        return f"{format_duration(60 * len(minutes))} from {self.time_of(minutes.start)}{' UTC' * self.is_dated}"
+
     def summary(self) -> str:
         """Return a line with the total, the span and the peak, by which a user can tell a misread file."""
         peak = plural(round(self.peak, None if self.peak >= 100 else 2), "request")
         averaged = f", averaged over {format_duration(self.bucket_s)}" if self.bucket_s > 60 else ""
         return (
-            f"{self.name}: {plural(round(self.total), 'request')} in {format_duration(60 * len(self.requests))} "
-            f"from {self.time_of(0)} UTC. The peak is {peak} a minute, "
+            f"{self.name}: {plural(round(self.total), 'request')} in {self.stretch(range(len(self.requests)))}. "
+            f"The peak is {peak} a minute, "
             f"at {self.time_of(self.requests.index(self.peak))}{averaged}."
         )
 
@@ -74,6 +85,7 @@ class Hints:
         where: Pairs of a column or a label, and a value in which ``*`` stands for any text. Only matching rows count.
         add_series: Whether all series are known to be parts of the traffic.
         duplicates: What to do with rows of one series that have the same time.
+        time_unit: One of ``TIME_UNITS``, for times that count from the start.
     """
 
     column: str | None = None
@@ -87,3 +99,4 @@ class Hints:
     where: tuple[tuple[str, str], ...] = ()
     add_series: bool = False
     duplicates: Duplicates | None = None
+    time_unit: str | None = None

@@ -83,7 +83,7 @@ def test_exports_become_minutes(read, document, hints, expected):
         (metric_data(result({})), "0 buckets with a value"),
         (metric_data(), "holds no metric"),
         (metric_data(result({0: 1, 1: -2})), "datapoint 1: -2 is not a number of requests"),
-        (metric_data(result({0: 1, 1: 2}) | {"Timestamps": [START, 0]}), r"datapoint 2 \(1970-01-01 00:00\)"),
+        (metric_data(result({0: 1, 1: 2}) | {"Timestamps": [START, 0]}), r"datapoint 2 and datapoint 1 \(20"),
         (metric_data({"Id": "m1"}), "a field is missing"),
         (statistics({0: 1}, statistic="Average"), "--statistics Sum"),
     ],

@@ -290,8 +290,8 @@ def test_the_user_settles_an_ambiguous_date(read, order, day):
     [
         (AMBIGUOUS, "line 2: the date '01/02/2024 10:00' could have the day or the month first; pass --date-order"),
         (every(60, ["1.234", "2"], row="{time};{count}"), "line 2: the mark in '1.234' could .*--decimal"),
-        (table() + "1970-01-01 00:00:00,5\n", r"line 8 \(1970-01-01 00:00\) and line 7 .* more than 400 days apart"),
-        (table(time=datetime.timestamp, header="time,requests\n0,5\n"), r"line 2 \(1970-01-01 00:00\)"),
+        (table() + "1970-01-01 00:00:00,5\n", r"line 8 and line 7 .* more than 400 days apart"),
+        (table(time=datetime.timestamp, header="time,requests\n0,5\n"), "line 2: '0' is not a date"),
         (table(header="time,requests\n2024-13-45 00:00:00,5\n"), "line 2: '2024-13-45 00:00:00' is not a date"),
         (table().replace("2024-03-15 12:00:00", "noon"), "line 4: 'noon' is not a time"),
         (table(time=lambda time: f"{iso(time)} IST"), "no column holds times; .* offset"),

@@ -13,7 +13,7 @@ from steadyserve_cli.traces.trace import Hints
 def collect(series: Iterable[Iterable[tuple[Any, Any]]], hints: Hints) -> tuple[list[Buckets], list[str]]:
     """Return each series' buckets, and a note on the datapoints without a value."""
     result, span, ledger = [], Span("datapoint"), Ledger()
-    times = TimeReader(hints.timezone, hints.date_order)
+    times = TimeReader(hints.timezone, hints.date_order, unit=hints.time_unit or "s")
     for points in series:
         result.append(buckets := Buckets(span=span))
         for number, point in enumerate(points, start=1):

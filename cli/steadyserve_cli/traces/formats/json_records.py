@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from steadyserve_cli.traces.elapsed import elapsed_column
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.table import Ledger, Row, Table
 from steadyserve_cli.traces.time_columns import choose_time_column, timed_columns
@@ -77,8 +78,11 @@ def _table(
     records = list(head)
     header = list(dict.fromkeys(field for record in records for field in record))[:_MOST_FIELDS]
     data = [[record.get(field, "") for field in header] for record in records]
-    column = timed_columns(data)[0]
-    times = choose_time_column(header, [cells for cells in data if cells[column]], hints)
+    if (column := elapsed_column([header, *data], hints)) is not None:
+        times: tuple[int, int | None] = column, None
+    else:
+        column = timed_columns(data)[0]
+        times = choose_time_column(header, [cells for cells in data if cells[column]], hints)
     return Table(name, header, lambda ledger: rows(header, ledger), *times, row_word=row_word)
 
 

@@ -1,0 +1,76 @@
+"""Times that count from the start of a recording, as those of most public traces of language models do."""
+
+import math
+from collections import Counter
+from itertools import islice
+from statistics import correlation, median
+
+from steadyserve_cli.traces.doubt import AmbiguousError, quoted
+from steadyserve_cli.traces.names import names_a_time, words_of
+from steadyserve_cli.traces.table import Ledger, Table, cell, find_column
+from steadyserve_cli.traces.times import SPREADSHEET_DAYS, looks_like_time, small_number
+from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, Hints
+from steadyserve_cli.words import format_duration
+
+_UNITS = {"s": "s sec secs second seconds", "ms": "ms millis milliseconds", "us": "us micros", "min": "minute minutes"}
+_WORDS = {*" ".join(_UNITS.values()).split(), "t", "arrival", "offset", "start", "elapsed", "timestamp"}
+# Rows that lie this far apart in seconds are too few to scale on.
+_SPARSEST_S = 7200
+_USUAL_BUCKETS_S = (60, 300, 900, 3600)
+
+
+def elapsed_column(rows: list[list[str]], hints: Hints) -> int | None:
+    """Return the column that counts from the start, given the first rows with any header. Dates come first."""
+    dates = Counter(
+        column
+        for cells in rows
+        for column, text in enumerate(cells)
+        if looks_like_time(text) and not small_number(text)
+    )
+    if max(dates.values(), default=0) >= len(rows) / 4 and not (hints.time_column or hints.time_unit):
+        return None
+    ordered, named = [], []
+    for column in range(max(map(len, rows), default=0)):
+        numbers = {at: value for at, row in enumerate(rows) if (value := small_number(cell(row, column))) is not None}
+        if len(numbers) < len(rows) / 2:
+            continue
+        header = rows[min(numbers) - 1] if min(numbers) else []
+        if hints.time_column:
+            if hints.time_column == str(column + 1) or find_column(header, hints.time_column) == column:
+                return column
+        # A latency may be named as a time too, but it does not grow with the rows.
+        elif len(set(numbers.values())) > 1 and abs(correlation(list(numbers), list(numbers.values()))) > 0.7:
+            ordered.append(column)
+            name = cell(header, column)
+            named += [column] * (names_a_time(name) or set() < words_of(name) <= _WORDS)
+    return named[0] if named else ordered[0] if hints.time_unit and len(ordered) == 1 else None
+
+
+def elapsed_unit(table: Table) -> str | None:
+    """Return the unit of the table's times, or ``None`` if they are dates. Refuse if the file does not show it."""
+    first = [small_number(table.time_text(cells)) for _, cells in islice(table.rows(Ledger()), 300) if any(cells)]
+    if not (known := [each for each in first if each is not None]) or len(known) < len(first) / 2:
+        return None
+    usual, low, high, count, near, step = median(known), math.inf, 0.0, 0, 0, 0
+    for _, cells in table.rows(Ledger()):
+        if (value := small_number(table.time_text(cells), below=math.inf)) is not None:
+            low, high, count = min(low, value), max(high, value), count + 1
+            near += abs(value - usual) <= LONGEST_SPAN_DAYS
+            step = math.gcd(step, round(value - known[0]))
+    name, span = table.name_of(table.time_column), high - low
+    has_strays = count - near <= 2 and span > 10 * LONGEST_SPAN_DAYS
+    if SPREADSHEET_DAYS[0] < usual < SPREADSHEET_DAYS[1] and (span <= LONGEST_SPAN_DAYS or has_strays):
+        return None
+    if stated := [unit for unit, words in _UNITS.items() if words_of(name) & set(words.split())]:
+        return stated[0]
+    if step in _USUAL_BUCKETS_S:
+        return "s"
+    if span / count > _SPARSEST_S and step % 3600 and span / 1000 / count < _SPARSEST_S:
+        return "ms"
+    raise AmbiguousError(
+        f"the times in {quoted(name)} count from the start, and nothing tells their unit",
+        {
+            f"--time-unit {unit}": f"if they cover {format_duration(span / per)}"
+            for unit, per in (("s", 1), ("ms", 1000))
+        },
+    )
