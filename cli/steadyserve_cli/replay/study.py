@@ -25,6 +25,8 @@ from steadyserve_cli.words import format_duration, plural
 from steadyserve_control.policy import Bounds
 
 _FEWEST_MINUTES = 10
+# Each replica's queue is followed by itself, so time and memory grow with their number.
+_MOST_QUEUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Gatherer:
         trace = self._checked(recorded)
         base = self._base(trace, goal, tests, history)
         replicas = self._tested(tests) if tests else [self._untested(goal, history)]
-        scenarios = self._reachable([_with_replica(base, replica) for replica in replicas])
+        scenarios = self._reachable([self._with_replica(base, replica) for replica in replicas])
         return Study(recorded.summary(), scenarios, *self._today(scenarios, history), self._notes)
 
     def _checked(self, trace: Trace) -> Trace:
@@ -183,6 +185,22 @@ class Gatherer:
             self._notes.append(f"T{str(error)[1:]}.")
             return None
 
+    def _with_replica(self, base: Scenario, replica: Replica) -> Scenario:
+        if not (replica.queue and base.goal):
+            return replace(base, replica=replica)
+        fleet = Fleet.of(
+            replica.queue.server, replica.queue.goal_s(base.goal), base.fleet.startup_minutes, base.fleet.bounds
+        )
+        if (needed := max(fleet.enough_for(base.trace.peak), self._given.today_replicas or 0)) > _MOST_QUEUES:
+            raise ValueError(
+                f"this takes {needed:,} replicas, and queues are simulated for at most {_MOST_QUEUES:,}; "
+                "check the trace's unit and the counts that you gave, or pass --capacity instead of a latency goal"
+            )
+        if fleet.bounds.maximum > _MOST_QUEUES:
+            fleet = replace(fleet, bounds=Bounds(fleet.bounds.minimum, _MOST_QUEUES))
+            self._notes.append(f"--max was lowered to {_MOST_QUEUES:,}, the most queues that are simulated.")
+        return replace(base, fleet=fleet, replica=replica)
+
     def _reachable(self, scenarios: list[Scenario]) -> list[Scenario]:
         too_slow = [each for each in scenarios if not each.carried]
         problem = f"misses the goal ({scenarios[0].aim}) even when idle"
@@ -232,10 +250,3 @@ def _goal(given: Given, tests: Sequence[LoadTest]) -> Goal | None:
     if given.stream and not goal.first_chunk:
         raise ValueError("the load test timed whole answers; run it again with --stream")
     return goal
-
-
-def _with_replica(base: Scenario, replica: Replica) -> Scenario:
-    fleet = base.fleet
-    if replica.queue and base.goal:
-        fleet = Fleet.of(replica.queue.server, replica.queue.goal_s(base.goal), fleet.startup_minutes, fleet.bounds)
-    return replace(base, fleet=fleet, replica=replica)

@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from steadyserve_cli.traces.elapsed import elapsed_unit
@@ -50,6 +51,7 @@ def _read(source: Source, hints: Hints) -> Trace:
         return _read_table(table, hints)
     if json_records.is_document(source):
         return _read_document(source, hints)
+    source.head = list(islice(source.lines(), len(source.head)))  # Refuses a line that is too long to look into.
     if trace := access_log.read(source, hints):
         return trace
     jmeter.refuse_xml(source)

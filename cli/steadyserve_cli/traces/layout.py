@@ -16,6 +16,7 @@ from steadyserve_cli.traces.times import is_time_of_day, looks_like_time
 from steadyserve_cli.traces.trace import Hints
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_MOST_COLUMNS = 50_000
 _NO_WORDS = re.compile(r"\d[\d\s:/.,+TZ-]*")
 
 
@@ -39,12 +40,11 @@ def delimited_table(source: Source, hints: Hints) -> Table:
     width += all(cells[width:] == [""] for cells in data)  # Every row ends with a separator.
 
     def read_rows(ledger: Ledger) -> Iterator[Row]:
-        with source.open() as text:
-            for line, cells in _split_rows(text, separator):
-                if line >= first_line:
-                    yield line, cells
-                elif line != header_line and "".join(cells).strip():
-                    ledger.leave_out("above the data", line)
+        for line, cells in _split_rows(source.lines(), separator):
+            if line >= first_line:
+                yield line, cells
+            elif line != header_line and "".join(cells).strip():
+                ledger.leave_out("above the data", line)
 
     return Table(
         source.name,
@@ -84,6 +84,8 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
 
 
 def _find_separator(head: list[str]) -> tuple[str, list[Row]]:
+    if any(line.count(separator) > _MOST_COLUMNS for line in head for separator in _SEPARATORS[:-1]):
+        raise ValueError(f"it has a line of over {_MOST_COLUMNS:,} cells; give each row its own line")
     tables = {separator: _filled_rows(head, separator) for separator in _SEPARATORS}
     # Spaces also stand inside times, so they separate only where nothing else does.
     choices = [separator for separator, rows in tables.items() if separator != " " and _usual_width(rows) > 1]
@@ -96,9 +98,12 @@ def _find_separator(head: list[str]) -> tuple[str, list[Row]]:
 
 def _filled_rows(head: list[str], separator: str) -> list[Row]:
     try:
-        rows = list(_split_rows(head, separator))
+        rows = [(line, cells[:_MOST_COLUMNS]) for line, cells in _split_rows(head, separator)]
     except ValueError:  # If this is the separator, the full pass will report the quote.
-        rows = [(line, text.rstrip("\n").replace('"', "").split(separator)) for line, text in enumerate(head, start=1)]
+        rows = [
+            (line, text.rstrip("\n").replace('"', "").split(separator, _MOST_COLUMNS))
+            for line, text in enumerate(head, start=1)
+        ]
     return [(line, cells) for line, cells in rows if "".join(cells).strip("-=+ \t")]
 
 

@@ -7,7 +7,6 @@ import io
 import lzma
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
@@ -16,6 +15,7 @@ from steadyserve_cli.traces.table import Ledger, Row
 
 _SNIFFED_BYTES = 64 * 1024
 _HEAD_LINES = 300
+_LONGEST_LINE, _LARGEST_DOCUMENT = 10_000_000, 150_000_000
 _COMPRESSED: dict[bytes, Callable[[Path], object]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
@@ -39,13 +39,33 @@ class Source:
                 "it is a tar archive; give the files in it, as with `tar -xOf FILE | steadyserve replay -`"
             )
         self._encoding = _encoding_of(start)
-        with self.open() as text:
-            self.head = list(islice(text, _HEAD_LINES))
+        self.head: list[str] = []
+        with self._open() as text:
+            while len(self.head) < _HEAD_LINES and (line := text.readline(_LONGEST_LINE + 1)):
+                self.head.append(line)
+                if len(line) > _LONGEST_LINE:  # Only a JSON document may have such a line.
+                    break
         if not any(line.strip() for line in self.head):
             raise ValueError("it is empty")
 
-    def open(self) -> TextIO:
-        """Return the text from its start."""
+    def lines(self) -> Iterator[str]:
+        """Yield the lines from the first, and never hold one that is past the limit."""
+        with self._open() as text:
+            for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE + 1), ""), start=1):
+                if len(line) > _LONGEST_LINE:
+                    raise ValueError(f"line {number} is over {_LONGEST_LINE:,} characters; give each row its own line")
+                yield line
+
+    def whole(self) -> str:
+        """Return all of the text, once it is known to be within the limit."""
+        with self._open_bytes() as file:
+            file.seek(_LARGEST_DOCUMENT)
+            if file.read(1):
+                raise ValueError(f"it is one JSON document of over {_LARGEST_DOCUMENT:,} bytes; give JSON Lines or CSV")
+        with self._open() as text:
+            return text.read()
+
+    def _open(self) -> TextIO:
         return io.TextIOWrapper(self._open_bytes(), self._encoding, errors="replace")
 
     def records(
@@ -56,17 +76,16 @@ class Source:
         A log also holds messages, which are left out. A line that ``resembles`` a record but is none is refused,
         unless a copy or a rotation may have cut it: the first line at its start, or the last at its end.
         """
-        with self.open() as lines:
-            for line, text in enumerate(lines, start=1):
-                if (cells := parse(text)) is not None:
-                    yield line, cells
-                elif not resembles.search(text):
-                    if not text.isspace():
-                        ledger.leave_out("of other text", line)
-                elif not text.endswith(("\n", "}")) or (line == 1 and not text.startswith("{")):
-                    ledger.leave_out("cut short", line)
-                else:
-                    raise ValueError(f"line {line}: {quoted(text.strip())} is not {kind}; correct or remove it")
+        for line, text in enumerate(self.lines(), start=1):
+            if (cells := parse(text)) is not None:
+                yield line, cells
+            elif not resembles.search(text):
+                if not text.isspace():
+                    ledger.leave_out("of other text", line)
+            elif not text.endswith(("\n", "}")) or (line == 1 and not text.startswith("{")):
+                ledger.leave_out("cut short", line)
+            else:
+                raise ValueError(f"line {line}: {quoted(text.strip())} is not {kind}; correct or remove it")
 
     def _open_bytes(self) -> BinaryIO:
         with self._path.open("rb") as file:

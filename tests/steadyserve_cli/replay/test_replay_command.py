@@ -167,3 +167,11 @@ def test_errors_are_one_line(run, arguments, requests, message):
     assert outcome.exit_code != 0
     assert message in outcome.stderr.splitlines()[-1]
     assert outcome.stdout == ""
+
+
+def test_more_queues_than_are_simulated_are_refused(run, document, loadtest):
+    line = f"replay traffic.csv {loadtest()} --max 1000000000 --target 1500"
+    outcome = run(line, [2.4e11] * 20)
+    assert (outcome.exit_code, outcome.stdout) == (1, "")
+    assert re.search(r"takes [\d,]{10,11} replicas, and queues are simulated for at most 10,000", outcome.stderr)
+    assert document(line, [5000] * 20)["max"] == 10_000

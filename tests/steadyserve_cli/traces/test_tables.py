@@ -321,3 +321,19 @@ def test_refusals_name_the_place_and_the_fix(read, content, message):
 def test_an_unknown_column_lists_the_real_ones(read):
     with pytest.raises(ValueError, match=r"--column is 'hits'.*choose 'timestamp', 'requests', or a number"):
         read(table(), column="hits")
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "times", "message"),
+    [
+        ("", "x", 10**7 + 1, "line 1 is over 10,000,000 characters"),
+        (table() * 60, "1,", 10**7, "line 421 is over 10,000,000 characters"),
+        ("", "1,", 10**6, "a line of over 50,000 cells"),
+        ("[", "{},", 10**6, "one JSON document of over 1,000,000 bytes"),
+    ],
+    ids=["first", "later", "cells", "JSON"],
+)
+def test_what_is_past_a_limit_is_refused(read, monkeypatch, start, piece, times, message):
+    monkeypatch.setattr("steadyserve_cli.traces.source._LARGEST_DOCUMENT", 10**6)
+    with pytest.raises(ValueError, match=message):
+        read(gzip.compress((start + piece * times).encode(), 1))

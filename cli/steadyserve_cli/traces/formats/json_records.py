@@ -31,8 +31,7 @@ def is_document(source: Source) -> bool:
 def load_document(source: Source) -> Any:
     """Return the file's one JSON value."""
     try:
-        with source.open() as text:
-            return json.load(text)
+        return json.loads(source.whole())
     except json.JSONDecodeError as error:
         raise ValueError(
             f"it is not one JSON document, nor one on each line ({error}); export it again, or give a CSV file"
