@@ -125,9 +125,10 @@ def study_options(function: Callable[..., None]) -> Callable[..., None]:
             study = _take_study(options)
             function(study=study, **options)
 
+    command: Callable[..., None] = with_study
     for option in reversed(_OPTIONS):
-        with_study = option(with_study)
-    return with_study
+        command = option(command)
+    return command
 
 
 def _check_usage(options: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import ClientResponse
 from boto3 import Session
@@ -40,7 +41,7 @@ class _FramedAnswer(Answer):
     def add(self, received: bytes) -> bool:
         self._frames.add_data(received)
         try:
-            frames = list(self._frames)
+            frames: list[Any] = list(self._frames)
         except ParserError as error:
             raise Failure("the answer is not an event stream") from error
         self._unframed_bytes += len(received) - sum(frame.prelude.total_length for frame in frames)

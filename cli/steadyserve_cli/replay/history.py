@@ -1,5 +1,6 @@
 """What an endpoint did, and how it is scaled now."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
@@ -16,10 +17,11 @@ from steadyserve_cli.operate.model import EndpointError, Part
 from steadyserve_cli.operate.model.parts import TRACKING
 from steadyserve_cli.operate.model.selection import named_or_only, serving
 from steadyserve_cli.operate.model.tracking import signal_of
+from steadyserve_cli.operate.model.wording import suspensions
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.traces.cloudwatch import read_invocations, recent_window
-from steadyserve_cli.traces.trace import Gaps, Trace
-from steadyserve_cli.words import plural
+from steadyserve_cli.traces.collecting import Buckets
+from steadyserve_cli.traces.trace import FEWEST_MINUTES, MINUTES_A_DAY, Gaps, Trace
+from steadyserve_cli.words import format_duration, format_time, plural
 from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow
 from steadyserve_control.aws.series import series_of
 from steadyserve_control.aws.traffic import TrafficReader
@@ -27,8 +29,19 @@ from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure
 from steadyserve_control.spec.names import WorkloadKey
+from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
 LONGEST_STARTUP_MINUTES = 59
+# The newest minutes are still being filled.
+_UNFINISHED_MINUTES = 2
+
+
+class IdleError(ValueError):
+    """An endpoint has too little traffic to replay, and is billed for its ``part`` all the same."""
+
+    def __init__(self, message: str, part: Part) -> None:
+        super().__init__(message)
+        self.part = part
 
 
 @dataclass(frozen=True)
@@ -66,9 +79,10 @@ def read_history(
     part = _find_part(account, endpoint, variant, component)
     kind = Kind.COMPONENT if (part.is_component if part else component) else Kind.REAL_TIME
     names = (part.endpoint, part.name) if part else (endpoint_name(endpoint), component or variant or "")
-    key, window = WorkloadKey(names[0], kind.facts.part, names[1]), recent_window(session, days)
+    key, end = WorkloadKey(names[0], kind.facts.part, names[1]), int(time.time() // 60) - _UNFINISHED_MINUTES
+    window = MetricWindow(account.client("cloudwatch"), 60 * (end - max(round(days * MINUTES_A_DAY), 1)), 60 * end)
     try:
-        trace = read_invocations(window, kind, key, gaps)
+        trace = _invocations(window, kind, key, part, gaps)
         traffic = _traffic(window, kind, key, trace, Traits(goal.seconds, goal.first_chunk) if goal else None)
         whole = _traffic(window, kind, key, trace, None) if goal and goal.first_chunk else traffic
     except MetricError as error:
@@ -98,6 +112,25 @@ def _find_part(account: Account, endpoint: str, variant: str | None, component: 
         found = read_set_up(account, endpoint, component, partial=True)
         return named_or_only(found, variant, component, serving(found.parts))
     return None
+
+
+def _invocations(window: MetricWindow, kind: Kind, key: WorkloadKey, part: Part | None, gaps: Gaps | None) -> Trace:
+    """A minute without a datapoint is idle by default."""
+    points, name = window.points(series_of(kind, key, Measure.INVOCATIONS)), f"{key.endpoint}/{key.name}"
+    busy = sorted(start for start, count in points.items() if count)
+    if not busy or max(points) - min(points) < 60 * (FEWEST_MINUTES - 1):
+        requests = plural(sum(points.values()), "request") if busy else "no requests"
+        seen = f"CloudWatch has {requests} for it in the last {format_duration(window.end - window.start)}"
+        if part is None:
+            raise ValueError(f"{name} is idle, or does not exist: {seen}; check the names and the region")
+        if part.kind not in KINDS_WITH_TRAFFIC:
+            raise ValueError(f"{name} is {part.kind}, and {seen}; choose a real-time variant or a component")
+        raise IdleError(f"{name} is {'nearly ' * bool(busy)}idle: {seen}", part)
+    buckets = Buckets("datapoint")
+    for number, (start, count) in enumerate(points.items(), start=1):
+        buckets.add(start, count, number)
+    notes = [f"It has been idle since {format_time(busy[-1])} UTC."] * (window.end - busy[-1] > 60 * MINUTES_A_DAY)
+    return buckets.to_trace(f"{name} in CloudWatch", notes, "count", gaps or "zero", step=60)
 
 
 def _traffic(window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, needs: Traits | None) -> list[Traffic]:
@@ -134,16 +167,24 @@ def _startup_minutes(account: Account, part: Part, trace: Trace, traffic: list[T
 
 
 def _set_up(part: Part) -> str:
+    """Return who really scales a part, and how."""
+    if controller := part.acting_controller:
+        numbers = {name: value for name, value in controller.settings.items() if isinstance(value, int | float)}
+        return f"{controller.policy}({format_settings(numbers)})"
+    if scaling := part.scaling:
+        words = [f"{scaling.min_capacity} to {part.count(scaling.max_capacity)}"] + [
+            f"target tracking on {signal_of(policy) or 'a metric of its own'} at {policy[TRACKING]['TargetValue']:g}"
+            if TRACKING in policy
+            else "step scaling"
+            for policy in scaling.policies
+        ]
+        words += [plural(len(scaling.schedules), "schedule")] * bool(scaling.schedules)
+        words += [f"paused for {suspensions(scaling.suspended)}"] * bool(scaling.suspended)
+    else:
+        words = [
+            part.count(part.current),
+            "under Application Auto Scaling" if part.running_controllers else "not autoscaled",
+        ]
     if part.controller:
-        numbers = {name: value for name, value in part.controller.settings.items() if isinstance(value, int | float)}
-        return f"{part.controller.policy}({format_settings(numbers)})"
-    if part.scaling is None:
-        return f"{part.count(part.current)}, not autoscaled"
-    rules = [
-        f"target tracking on {signal_of(policy) or 'a metric of its own'} at {policy[TRACKING]['TargetValue']:g}"
-        if TRACKING in policy
-        else "step scaling"
-        for policy in part.scaling.policies
-    ]
-    rules += [plural(len(part.scaling.schedules), "schedule")] if part.scaling.schedules else []
-    return ", ".join([f"{part.scaling.min_capacity} to {part.count(part.scaling.max_capacity)}", *rules])
+        words.append(f"while the controller {'stands down' if part.running_controllers else 'is paused'}")
+    return ", ".join(words)

@@ -9,22 +9,22 @@ from boto3 import Session
 from steadyserve_cli.deploy_lines import PLATFORMS
 from steadyserve_cli.loadtest.fitting import fit_queue
 from steadyserve_cli.loadtest.measurements import LoadTest, read_loadtest
+from steadyserve_cli.operate.model import Part
 from steadyserve_cli.prices import hourly_price
 from steadyserve_cli.replay.buckets import with_uneven_minutes
 from steadyserve_cli.replay.curve import fit_curve
-from steadyserve_cli.replay.history import History, read_history
-from steadyserve_cli.replay.outcome import Outcome
+from steadyserve_cli.replay.history import History, IdleError, read_history
+from steadyserve_cli.replay.outcome import MINUTES_A_MONTH, Outcome
 from steadyserve_cli.replay.scenario import Replica, Scenario
 from steadyserve_cli.replay.today import as_given, as_it_ran
 from steadyserve_cli.simulation.goal import Goal
 from steadyserve_cli.simulation.simulator import Fleet, default_capacity
 from steadyserve_cli.traces.files import read_trace
 from steadyserve_cli.traces.synthetic import synthetic_trace
-from steadyserve_cli.traces.trace import MINUTES_A_DAY, Hints, Trace
-from steadyserve_cli.words import format_duration, plural
+from steadyserve_cli.traces.trace import FEWEST_MINUTES, MINUTES_A_DAY, Hints, Trace
+from steadyserve_cli.words import format_dollars, format_duration, plural
 from steadyserve_control.policy import Bounds
 
-_FEWEST_MINUTES = 10
 # Each replica's queue is followed by itself, so time and memory grow with their number.
 _MOST_QUEUES = 10_000
 
@@ -82,7 +82,10 @@ class Gatherer:
         goal, history = _goal(given, tests), None
         if given.endpoint is not None:
             part = given.endpoint, given.variant, given.component
-            history = read_history(self._session(), *part, given.days, given.hints.gaps, goal)
+            try:
+                history = read_history(self._session(), *part, given.days, given.hints.gaps, goal)
+            except IdleError as idle:
+                raise ValueError(f"{idle}, so there is nothing to tune. {self._idle_bill(idle.part)}") from None
             recorded = history.trace
         else:
             recorded = synthetic_trace() if given.trace is None else read_trace(given.trace, given.hints)
@@ -92,10 +95,21 @@ class Gatherer:
         scenarios = self._reachable([self._with_replica(base, replica) for replica in replicas])
         return Study(recorded.summary(), scenarios, *self._today(scenarios, history), self._notes)
 
+    def _idle_bill(self, part: Part) -> str:
+        given, fleet = self._given, part.count(part.current)
+        if part.current == 0:
+            return f"It is at {fleet}."
+        instance_type = given.instance_type or (None if part.pools else part.instance_type)
+        price = given.prices[-1] if given.prices else self._look_up(instance_type, None)
+        if price is None or part.current is None:
+            return f"It keeps {fleet} running; pass --price to see what that costs."
+        bill = format_dollars(part.current * price * MINUTES_A_MONTH / 60)
+        return f"It costs {bill} a month, for {fleet} at ${price:g} an hour; delete it, or let it scale to zero."
+
     def _checked(self, trace: Trace) -> Trace:
         minutes = len(trace.requests)
-        if minutes < _FEWEST_MINUTES:
-            raise ValueError(f"{trace.name} covers {plural(minutes, 'minute')}; give at least {_FEWEST_MINUTES}")
+        if minutes < FEWEST_MINUTES:
+            raise ValueError(f"{trace.name} covers {plural(minutes, 'minute')}; give at least {FEWEST_MINUTES}")
         if not any(trace.requests):
             raise ValueError(f"{trace.name} holds no requests; give a stretch with traffic, or pass --column")
         self._notes += trace.notes

@@ -77,9 +77,9 @@ def _read_document(source: Source, hints: Hints) -> Trace:
 
 def _read_table(table: Table, hints: Hints) -> Trace:
     if hints.time_unit is None and (unit := elapsed_unit(table)):
-        trace = _read_table(table, replace(hints, time_unit=unit))
+        read = _read_table(table, replace(hints, time_unit=unit))
         return replace(
-            trace, notes=(f"Its times count from the start, in {unit}; --time-unit sets another.", *trace.notes)
+            read, notes=(f"Its times count from the start, in {unit}; --time-unit sets another.", *read.notes)
         )
     # These options say how to read the rows, which overrules what a load tester means by them.
     is_described = hints.column is not None or hints.per_request or hints.unit is not None

@@ -84,8 +84,6 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
 
 
 def _find_separator(head: list[str]) -> tuple[str, list[Row]]:
-    if any(line.count(separator) > _MOST_COLUMNS for line in head for separator in _SEPARATORS[:-1]):
-        raise ValueError(f"it has a line of over {_MOST_COLUMNS:,} cells; give each row its own line")
     tables = {separator: _filled_rows(head, separator) for separator in _SEPARATORS}
     # Spaces also stand inside times, so they separate only where nothing else does.
     choices = [separator for separator, rows in tables.items() if separator != " " and _usual_width(rows) > 1]
@@ -93,6 +91,8 @@ def _find_separator(head: list[str]) -> tuple[str, list[Row]]:
         choices or [",", " "],
         key=lambda separator: max(time_counts([cells for _, cells in tables[separator]]).values(), default=0),
     )
+    if any(len(cells) >= _MOST_COLUMNS for _, cells in tables[separator]):
+        raise ValueError(f"it has a line of {_MOST_COLUMNS:,} cells or more; give each row its own line")
     return separator, tables[separator]
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from steadyserve_cli.words import FIRST_DATED_S, format_duration, format_time, plural
 
 MINUTES_A_DAY = 24 * 60
-LONGEST_SPAN_DAYS = 400
+FEWEST_MINUTES, LONGEST_SPAN_DAYS = 10, 400
 TIME_UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60}
 
 DateOrder = Literal["dmy", "mdy"]

@@ -84,7 +84,7 @@ def find_pipeline(session: Session, name: str | None) -> Pipeline:
         raise ValueError(f"{missing} deployed in {session.region_name}; run `cdk deploy`, or pass --region")
     if name is None and len(listings) == 1:
         (name,) = listings
-    if name not in listings:
+    if name is None or name not in listings:
         problem = "there are several pipelines" if name is None else f"there is no pipeline {name!r}"
         raise ValueError(f"{problem} in {session.region_name}; name one of {', '.join(sorted(listings))}")
     listing = json.loads(listings[name])

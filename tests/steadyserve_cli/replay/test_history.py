@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import groupby
@@ -114,9 +115,9 @@ def aws(monkeypatch):
         "TargetValue": 400,
     }
     scaling = Scaling(2, 8, policies=[{"TargetTrackingScalingPolicyConfiguration": tracking}])
-    part = Part("ranker", "A", Kind.REAL_TIME, "id", "InService", 3, instance_type="ml.c5.xlarge", scaling=scaling)
+    aws.part = Part("ranker", "A", Kind.REAL_TIME, "id", "InService", 3, instance_type="ml.c5.xlarge", scaling=scaling)
     monkeypatch.setattr(study_options, "open_session", lambda profile, region: aws)
-    monkeypatch.setattr(history, "read_set_up", lambda *_, **__: Endpoint("ranker", "", "InService", None, [part]))
+    monkeypatch.setattr(history, "read_set_up", lambda *_, **__: Endpoint("ranker", "", "InService", None, [aws.part]))
     return aws
 
 
@@ -142,3 +143,41 @@ def test_a_last_page_that_is_partial_is_refused(aws, run):
     outcome = run("replay --endpoint ranker --capacity 400")
     assert (outcome.exit_code, outcome.stdout) == (1, "")
     assert "incomplete: CloudWatch's answer is PartialData" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("tracks", "paused", "set_up"),
+    [
+        (True, False, "2 to 8 instances, target tracking on invocations at 400, while the controller stands down"),
+        (False, True, "3 instances, not autoscaled, while the controller is paused"),
+        (False, False, "LatencyGoal(seconds=1.5)"),
+    ],
+)
+def test_today_is_whoever_really_scales_it(aws, document, tracks, paused, set_up):
+    controller = SimpleNamespace(
+        policy="LatencyGoal", settings={"seconds": 1.5}, paused=paused, conflict=False, last_resize=None
+    )
+    aws.part = replace(aws.part, controller=controller, scaling=aws.part.scaling if tracks else None)
+    assert document("replay --endpoint ranker --capacity 400 --target 300")["today"]["set_up"] == set_up
+
+
+@pytest.mark.parametrize(
+    ("invocations", "words"),
+    [
+        ([0] * 400, "is idle: CloudWatch has no requests"),
+        ([], "is idle"),
+        ([3], "nearly idle: CloudWatch has 3 requests"),
+    ],
+)
+def test_an_idle_endpoint_is_told_what_it_costs(aws, run, invocations, words):
+    aws.series.clear()
+    aws.series["Invocations", "Sum"] = invocations
+    message = run("tune --endpoint ranker --latency 1s").stderr
+    assert words in message
+    assert "It costs $503.70 a month, for 3 instances at $0.23 an hour" in message  # 3 x 0.23 x 730
+
+
+def test_an_async_endpoint_without_that_metric_is_not_called_idle(aws, run):
+    aws.series.clear()
+    aws.part = replace(aws.part, kind=Kind.ASYNC)
+    assert "ranker/A is async" in run("tune --endpoint ranker --latency 1s").stderr

@@ -328,7 +328,7 @@ def test_an_unknown_column_lists_the_real_ones(read):
     [
         ("", "x", 10**7 + 1, "line 1 is over 10,000,000 characters"),
         (table() * 60, "1,", 10**7, "line 421 is over 10,000,000 characters"),
-        ("", "1,", 10**6, "a line of over 50,000 cells"),
+        ("", "1,", 10**6, "a line of 50,000 cells or more"),
         ("[", "{},", 10**6, "one JSON document of over 1,000,000 bytes"),
     ],
     ids=["first", "later", "cells", "JSON"],

@@ -143,6 +143,11 @@ class Part:
         return [controller for controller in self.controllers if not controller.paused]
 
     @property
+    def acting_controller(self) -> WorkloadStatus | None:
+        """The controller that really scales it. One stands down while Application Auto Scaling holds the part."""
+        return next((each for each in self.running_controllers if not (self.scaling or each.conflict)), None)
+
+    @property
     def instance_types(self) -> list[str]:
         """The types of its instance pool, or else its one type, if it has one."""
         return [pool.instance_type for pool in self.pools] or ([self.instance_type] if self.instance_type else [])
