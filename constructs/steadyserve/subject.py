@@ -9,7 +9,7 @@ from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.instance_types import InstanceType
 from steadyserve_control.spec.kinds import Kind, canonical
 from steadyserve_control.spec.metrics import Metric
-from steadyserve_control.spec.model_servers import GpuUse
+from steadyserve_control.spec.model_servers import GpuUse, ModelServer
 from steadyserve_control.spec.tracking import OF_GPUS, gpu_share
 
 
@@ -29,6 +29,7 @@ class ScalingSubject:
         reserved_gpus: What one copy of a component reserves.
         streams: Whether its model is known to stream its answers.
         slowest_start_s: How long SageMaker may take to bring a replica into service; 0 if it has the usual limits.
+        server: What its model runs on, if that is known.
     """
 
     kind: Kind
@@ -47,6 +48,7 @@ class ScalingSubject:
     reserved_gpus: float | None = None
     streams: bool = False
     slowest_start_s: float = 0
+    server: ModelServer | None = None
 
     @property
     def name(self) -> str:

@@ -26,8 +26,10 @@ from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow
 from steadyserve_control.aws.series import series_of
 from steadyserve_control.aws.traffic import TrafficReader
 from steadyserve_control.policy import Traffic, Traits
+from steadyserve_control.spec.failures import known_server
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure
+from steadyserve_control.spec.model_servers import ModelServer
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
@@ -83,8 +85,9 @@ def read_history(
     window = MetricWindow(account.client("cloudwatch"), 60 * (end - max(round(days * MINUTES_A_DAY), 1)), 60 * end)
     try:
         trace = _invocations(window, kind, key, part, gaps)
-        traffic = _traffic(window, kind, key, trace, Traits(goal.seconds, goal.first_chunk) if goal else None)
-        whole = _traffic(window, kind, key, trace, None) if goal and goal.first_chunk else traffic
+        server = known_server(each.image for each in part.containers) if part else None
+        traffic = _traffic(window, kind, key, trace, server, Traits(goal.seconds, goal.first_chunk) if goal else None)
+        whole = _traffic(window, kind, key, trace, server, None) if goal and goal.first_chunk else traffic
     except MetricError as error:
         raise ValueError(f"the history of {key.endpoint} is incomplete: {error}; try again") from error
     streams = [
@@ -133,10 +136,12 @@ def _invocations(window: MetricWindow, kind: Kind, key: WorkloadKey, part: Part 
     return buckets.to_trace(f"{name} in CloudWatch", notes, "count", gaps or "zero", step=60)
 
 
-def _traffic(window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, needs: Traits | None) -> list[Traffic]:
+def _traffic(
+    window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, server: ModelServer | None, needs: Traits | None
+) -> list[Traffic]:
     if not any(window.points(series_of(kind, key, Measure.INVOCATIONS_PER_REPLICA)).values()):
         return []
-    by_start = TrafficReader(window, kind, key, needs or Traits()).minutes()
+    by_start = TrafficReader(window, kind, key, needs or Traits(), server).minutes()
     minutes = [by_start[trace.start + 60 * minute] for minute in range(len(trace.requests))]
     # An idle minute shows no count, and keeps the one before. If the next is lower, the fleet shrank meanwhile.
     for minute in reversed(range(len(minutes) - 1)):

@@ -23,6 +23,7 @@ from steadyserve_control.policy import Hysteresis, Policy
 from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec import names
 from steadyserve_control.spec.checks import check_choice, is_token
+from steadyserve_control.spec.failures import sheds_with_4xx
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.policy_files import policy_files
 from steadyserve_control.spec.settings import MAX_METRIC_SETTLE_S, Settings
@@ -173,6 +174,7 @@ def attach(
     stored_policy = policy_to_json(policy)
     policy_from_json(json.loads(json.dumps(stored_policy)))  # What the Lambda will do with it.
     load = _load_for(policy, subject, load)
+    traits = traits_of(policy)
     settings = Settings(
         kind,
         stored_policy,
@@ -192,11 +194,12 @@ def attach(
         ),
         publish_metrics=publish_metrics,
         minimums=tuple(minimums),
+        server=subject.server.name if traits.goal_s and subject.server and sheds_with_4xx(subject.server) else None,
     )
     raise_or_warn(scope, settings.objection)
     workload = Workload(scope, "Workload", subject=subject, settings=settings, load=load, controller=controller)
     _warn_of_risks(workload, policy, settings)
-    if (traits := traits_of(policy)).goal_s:
+    if traits.goal_s:
         _warn_of_goal(workload, subject, traits.goal_s, traits.first_chunk)
     return workload
 

@@ -115,6 +115,7 @@ class DedicatedEndpoint(DeployedEndpoint):
             fallbacks=pool.fallbacks,
             gpu_uses=pool.gpu_uses(self, model),
             streams=model.streams and not asynchronous,
+            server=model.server,
             slowest_start_s=pool.slowest_start_s(timeouts),
         )
         configuration = sagemaker.CfnEndpointConfig.ProductionVariantProperty(

@@ -29,7 +29,8 @@ class Rollback:
     Each limit may be `None`, for no such alarm. With `error_percent=None`, those left at `"auto"` are off too.
 
     Attributes:
-        error_percent: The share of requests that may end in a server error.
+        error_percent: The share of requests that may end in a server error, a time-out or a broken connection, or
+            be turned away by a server that is known to shed load with a 4XX status.
         rejected_percent: The share that may be rejected with a 4XX status, as by a model whose input was renamed.
             `"auto"` is 5, or half of the rollout's step if that is less, so that one wholly bad step is noticed.
         stream_error_percent: The share that may break off in mid-stream. `"auto"` is `error_percent` for a model

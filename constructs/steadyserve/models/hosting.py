@@ -14,8 +14,9 @@ from steadyserve.permissions import Permission
 from steadyserve.s3_location import S3Location
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.failures import known_server
 from steadyserve_control.spec.instance_types import InstanceType
-from steadyserve_control.spec.model_servers import GpuUse, gpu_use, server_gpu_use
+from steadyserve_control.spec.model_servers import GpuUse, ModelServer, gpu_use, server_gpu_use
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,11 @@ class HostedModel:
     @property
     def streams(self) -> bool:
         return self.definitions[-1].needs.streams
+
+    @property
+    def server(self) -> ModelServer | None:
+        """The first server among its containers that is known, by its image."""
+        return known_server(each.needs.server or (each.image and each.image.uri) for each in self.definitions)
 
     @property
     def serves_adapters(self) -> bool | None:

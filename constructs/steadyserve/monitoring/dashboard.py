@@ -23,6 +23,7 @@ _TRAFFIC = (
 _FAILURES = (
     Measure.ERRORS_4XX,
     Measure.ERRORS_5XX,
+    Measure.MODEL_ERRORS,
     Measure.ASYNC_FAILURES,
     Measure.EXPIRED_REQUESTS,
     Measure.NO_CAPACITY,

@@ -11,6 +11,7 @@ from constructs import Construct
 from steadyserve.monitoring.metrics import metric_of
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import check_number, is_token
+from steadyserve_control.spec.failures import failure_counts
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure, find_metric
 
@@ -82,8 +83,7 @@ class Health:
             stream_percent = self.error_percent if subject.streams else None
         found = {}
         if self.error_percent is not None:
-            share = metric_of(subject, Measure.ERRORS_5XX, statistic="Average")
-            found[ERRORS] = _rate(share, self.error_percent, "Too many requests end in a server error.")
+            found[ERRORS] = _rate(_failed_share(subject), self.error_percent, "Too many requests fail or time out.")
         if self.latency is not None:
             # AWS lists no percentiles for an asynchronous endpoint.
             metric = metric_of(
@@ -116,6 +116,20 @@ def any_of(limits: Sequence[Limit]) -> Limit:
     ]
     description = " Or: ".join(limit.description for limit in limits)
     return Limit(_expression(f"IF({' OR '.join(tests)}, 1, 0)", **inputs), 0, 1, description)
+
+
+def _failed_share(subject: ScalingSubject) -> cloudwatch.IMetric:
+    terms = failure_counts(subject.kind, subject.server)[0]
+    # AWS says that the average of a status is a rate. It does not say so of the metric that has time-outs too.
+    by_status = Measure.MODEL_ERRORS not in terms
+    inputs = {one.name.lower(): metric_of(subject, one, statistic="Average" if by_status else "Sum") for one in terms}
+    if by_status and len(inputs) == 1:
+        return inputs.popitem()[1]
+    first, *others = zip(inputs, terms.values(), strict=True)
+    total = first[0] + "".join(f" {'+' if sign > 0 else '-'} FILL({id}, 0)" for id, sign in others)
+    if by_status:
+        return _expression(total, **inputs)
+    return _expression(f"({total}) / requests", **inputs, requests=metric_of(subject, Measure.INVOCATIONS))
 
 
 def _rate(share: cloudwatch.IMetric, percent: float, description: str) -> Limit:

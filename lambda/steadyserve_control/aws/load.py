@@ -13,7 +13,6 @@ from steadyserve_control.policy import Observation, Traffic
 from steadyserve_control.spec.settings import Settings
 
 _LOOK_BACK_S = 300
-_ESTIMATE_NOTE = "CloudWatch gives no share of late requests, so it is estimated from percentiles"
 
 
 class CloudWatchLoads:
@@ -46,8 +45,10 @@ class CloudWatchLoads:
         silent = [load for load, span in loads if load.series and self._is_silent(load.series, span)]
         self._window.fetch(series for load in silent for series in (load.requests, *dict(load.activity)))
         self._window.fetch(reader.on_time for reader, _ in readers)
-        doubtful = [reader for reader, span in readers if reader.needs_percentiles(span)]
-        self._window.fetch(series for reader in doubtful for series in reader.percentiles)
+        further = [series for reader, span in readers for series in reader.second_look(span)]
+        # Apart, so that a refusal of the percentiles does not take the errors with it.
+        self._window.fetch(series for series in further if series.statistic == "Sum")
+        self._window.fetch(further)
 
     def read(self, query: LoadQuery, record: Record) -> Reading:
         key, settings, _ = query
@@ -136,7 +137,6 @@ def _traffic(reader: TrafficReader | None, start: int, record: Record) -> tuple[
     if reader is None:
         return None, ""
     try:
-        traffic = reader.minute(start, record.ready_in_minute(start))
+        return reader.minute(start, record.ready_in_minute(start)), reader.note
     except Exception as error:
         return None, f"cannot read the traffic: {error}"
-    return traffic, _ESTIMATE_NOTE if reader.estimated else ""

@@ -9,11 +9,12 @@ from steadyserve_control.spec.bounds import Bounds
 from steadyserve_control.spec.checks import check_choice, check_count, check_number, check_range, is_finite
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
+from steadyserve_control.spec.model_servers import SERVERS
 from steadyserve_control.spec.signals import PERCENT, SIGNALS, Objection, judge_percent
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 3
-_FORMAT_OF_FIELD = {"minimums": 2, "also": 3}
+_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
 LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), "queue", "metric")
@@ -69,6 +70,7 @@ class Settings:
     ``policy`` stays in its stored form, so that reading settings never imports a user's class. ``kind`` is one
     of ``KINDS`` on SageMaker. On another platform it is the ``part`` in the workload's key, such as ``deployment``.
     ``also`` holds any further policies, each with its own load. The highest count that one of them wants wins.
+    ``server`` names a row of ``spec.model_servers``, where that changes which of SageMaker's requests count as late.
     """
 
     kind: str
@@ -82,6 +84,7 @@ class Settings:
     publish_metrics: bool = True
     minimums: tuple[ScheduledMinimum, ...] = ()
     also: tuple[tuple[dict[str, Any], LoadSettings], ...] = ()
+    server: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kind, str):
@@ -98,6 +101,7 @@ class Settings:
         check_number("capacity_timeout_s", self.capacity_timeout_s, at_least=60)
         check_number("metric_settle_s", self.metric_settle_s, at_least=0, below=MAX_METRIC_SETTLE_S + 1)
         check_choice("publish_metrics", self.publish_metrics, (True, False))
+        check_choice("server", self.server, (None, *SERVERS))
         if kind := STORED_KINDS.get(self.kind):
             check_minimum(kind, "min_capacity", self.min_capacity)
             if self.load.source in SIGNALS and kind not in SIGNALS[self.load.source].totals:

@@ -65,14 +65,16 @@ def test_one_argument_creates_the_alarms_that_the_endpoint_and_its_role_need(sta
     template = flat(template_of(stack))
     alarms = {id: body["Properties"] for id, body in resources(template, "CloudWatch::Alarm").items()}
     assert {
-        (a["MetricName"], a.get("Statistic") or a["ExtendedStatistic"], a["Threshold"]) for a in alarms.values()
+        (a["MetricName"], a.get("Statistic") or a["ExtendedStatistic"], a["Threshold"])
+        for a in alarms.values()
+        if "Metrics" not in a
     } == {
-        ("Invocation5XXErrors", "Average", 0.02),
         ("Invocation4XXErrors", "Average", 0.05),
         ("ModelLatency", "p99", 300_000),
     }
     for id, alarm in alarms.items():
-        assert {"Name": "EndpointName", "Value": created.physical_name} in alarm["Dimensions"]
+        for metric in [one["MetricStat"]["Metric"] for one in alarm.get("Metrics", [])[1:]] or [alarm]:
+            assert {"Name": "EndpointName", "Value": created.physical_name} in metric["Dimensions"]
         assert alarm["TreatMissingData"] == "notBreaching"
         assert {"AlarmName": f"<{id}>"} in deployment_of(stack)["AutoRollbackConfiguration"]["Alarms"]
         assert ("cloudwatch:DescribeAlarms", f"<{id}.Arn>") in allowed(template)
@@ -153,7 +155,7 @@ def test_rejected_requests_roll_back_at_a_share_that_one_bad_step_exceeds(stack,
     endpoint(stack, rollout=rollout, rollback=Rollback(**props))
     watched = [each["AlarmName"].strip("<>") for each in deployment_of(stack)["AutoRollbackConfiguration"]["Alarms"]]
     alarms = [template_of(stack)["Resources"][id]["Properties"] for id in watched]
-    assert {alarm["MetricName"]: alarm["Threshold"] for alarm in alarms}.get("Invocation4XXErrors") == share
+    assert {alarm.get("MetricName"): alarm["Threshold"] for alarm in alarms}.get("Invocation4XXErrors") == share
 
 
 def test_rates_share_an_alarm_where_aws_has_no_room_for_both(stack):
@@ -165,8 +167,10 @@ def test_rates_share_an_alarm_where_aws_has_no_room_for_both(stack):
     assert len(joined) == 5
     test, *inputs = joined[0]["Metrics"]
     assert test["Expression"] == "IF(FILL(rate0, 0) * 100 > 1 OR FILL(rate1, 0) * 100 > <Number>, 1, 0)"
-    assert [each["MetricStat"]["Metric"]["MetricName"] for each in inputs] == [
-        "Invocation5XXErrors",
+    assert [each["MetricStat"]["Metric"]["MetricName"] for each in inputs if "MetricStat" in each] == [
+        "InvocationModelErrors",
+        "Invocation4XXErrors",
+        "Invocations",
         "Invocation4XXErrors",
     ]
     assert (joined[0]["ComparisonOperator"], joined[0]["Threshold"]) == ("GreaterThanThreshold", 0)

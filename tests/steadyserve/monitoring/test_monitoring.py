@@ -219,7 +219,7 @@ def test_the_controllers_alarms_reach_any_number_of_topics(stack, own_action):
     template = template_of(stack)
     assert cfn_lint_findings(template) == []
     of_controller = [
-        each for each in properties(template, "CloudWatch::Alarm") if "Controller" in str(each["Dimensions"])
+        each for each in properties(template, "CloudWatch::Alarm") if "Controller" in str(each.get("Dimensions"))
     ]
     for topic in [id for id in resources(template, "SNS::Topic") if "Monitoring" in id]:
         heard = [each["AlarmDescription"] for each in of_controller if {"Ref": topic} in each["AlarmActions"]]

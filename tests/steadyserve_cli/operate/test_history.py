@@ -380,3 +380,16 @@ def test_each_optional_field_of_a_reply_may_be_absent(aws):
         except (KeyError, TypeError, AttributeError):
             broken.append(absent)
     assert broken == [], str(broken)
+
+
+@pytest.mark.parametrize(("image", "count"), [("pytorch-inference:2.6", 60), ("tei:2.0.1-tei1.8.2", 100)])
+def test_time_outs_are_failures_and_so_are_the_4xx_of_a_server_that_sheds_load_with_them(aws, image, count):
+    variant = {"VariantName": "AllTraffic", "DeployedImages": [{"SpecifiedImage": f"registry.test/{image}"}]}
+    aws.expect_endpoint(ProductionVariants=[variant | {"CurrentInstanceCount": 2}])
+    aws.expect_tags()
+    for name, value in (("InvocationModelErrors", 100), ("Invocation4XXErrors", 40), ("Invocation5XXErrors", 10)):
+        put_metrics(aws, name, {30: value})
+    events = [
+        event.message for event in operate.history(aws, "ranker", since_s=7200).events if event.source == "requests"
+    ]
+    assert events == [f"{count} requests failed, timed out or were turned away"]

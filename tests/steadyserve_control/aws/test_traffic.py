@@ -3,6 +3,7 @@
 import pytest
 
 from steadyserve_control.operations import find_workloads
+from steadyserve_control.policy import LatencyGoal
 from steadyserve_control.spec.settings import LoadSettings
 from tests.support.controller.fake_sagemaker import Answers, aws_error
 from tests.support.controller.policies import Watcher
@@ -41,27 +42,57 @@ def refuse_statistics(world, *prefixes):
 def test_a_policy_with_a_goal_is_told_how_many_were_late(world, kind):
     observation = seen(world, watch(world, kind=kind))
     assert (observation["load"], observation["age_s"]) == (1200, 120)
-    expected = {"requests": 1200, "replicas": 3, "mean_latency_s": 0.2, "late": 162.4}
+    expected = {"requests": 1200, "replicas": 3, "mean_latency_s": 0.2, "late": 162.4, "refused": 0, "in_flight": 4}
     assert known(observation["traffic"]) == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["variant", "component"])
 @pytest.mark.parametrize(
-    ("answers", "late"),
+    ("answers", "server", "expected"),
     [
-        pytest.param(Answers(0.1, refused_share=0.25), 300, id="a refusal is late"),
-        pytest.param(Answers(0.1, bad_share=0.5), 0, id="a caller's own error is not"),
-        pytest.param(Answers(9, refused_share=0.25), 1200, id="all slow or refused"),
-        pytest.param(Answers(refused_share=1), 1200, id="no answer at all"),
+        pytest.param(Answers(0.1, refused_share=0.25), None, (300, 300, 0.1), id="a 5XX is late"),
+        pytest.param(Answers(0.1, lost_share=0.5), None, (600, 600, 0.1), id="so is a time-out"),
+        pytest.param(Answers(0.1, bad_share=0.5), None, (0, 0, 0.1), id="a caller's own error is not"),
+        pytest.param(Answers(0.1, 0, 0.125, 0.5, 0.25), None, (450, 450, 0.1), id="each failure counts once"),
+        pytest.param(Answers(0.1, bad_share=0.5), "tei", (600, 600, 0.1), id="TEI sheds load with a 4XX"),
+        pytest.param(Answers(0.1, bad_share=0.5), "tensorflow", (0, 0, 0.1), id="TensorFlow Serving does not"),
+        pytest.param(Answers(9, refused_share=0.25), None, (1200, 300, 9), id="all slow or refused"),
+        pytest.param(Answers(refused_share=1), None, (1200, 1200, None), id="all refused, and none timed"),
+        pytest.param(Answers(lost_share=1), None, (1200, 1200, None), id="all lost, and none timed"),
+        pytest.param(Answers(0.002, bad_share=1), "tei", (1200, 1200, None), id="quick refusals are no answers"),
     ],
 )
-def test_what_counts_as_late(world, answers, late):
-    assert seen(world, watch(world, answers))["traffic"]["late"] == late
+def test_what_counts_as_late_and_as_refused_now_and_in_the_past(world, kind, answers, server, expected):
+    replicas = watch(world, answers, Watcher(latency_goal_s=0.3, warm_up_s=300), kind=kind, server=server)
+    for observation in (seen(world, replicas), world.state_of(replicas)["past"][-1]):
+        traffic = observation["traffic"]
+        assert (observation["load"], traffic["requests"]) == (1200, 1200)
+        assert (traffic["late"], traffic["refused"], traffic["mean_latency_s"]) == pytest.approx(expected)
+
+
+def test_a_5xx_counts_even_where_the_metric_of_all_errors_has_no_data(world):
+    world.aws.hidden_metrics = "InvocationModelErrors".__eq__
+    assert seen(world, watch(world, Answers(0.1, refused_share=0.25)))["traffic"]["refused"] == 300
+
+
+@pytest.mark.parametrize(("answers", "metrics", "calls"), [(QUEUED, 5, 2), (Answers(0.1, lost_share=0.5), 7, 3)])
+def test_the_kinds_of_error_are_read_only_when_there_are_errors_and_for_all_at_once(world, answers, metrics, calls):
+    for name in "abc":
+        watch(world, answers, LatencyGoal(0.3), endpoint=name, in_flight=lambda minute: 10 * (minute > -9))
+    world.run()
+    world.aws.metrics_requested = world.aws.calls["get_metric_data"] = 0
+    world.run()
+    assert (world.aws.metrics_requested, world.aws.calls["get_metric_data"]) == (3 * metrics, calls)
+
+
+def test_the_requests_in_flight_are_unknown_if_some_were_not_timed(world):
+    assert seen(world, watch(world, Answers(0.1, lost_share=0.5)))["traffic"]["in_flight"] is None
 
 
 def test_a_goal_on_the_first_chunk_ignores_the_rest_of_a_stream(world):
     replicas = watch(world, Answers(1.0), Watcher(latency_goal_s=0.3, first_chunk=True))
     traffic = seen(world, replicas)["traffic"]
-    assert (traffic["mean_latency_s"], traffic["late"]) == (pytest.approx(0.2), 0)
+    assert (traffic["mean_latency_s"], traffic["late"], traffic["in_flight"]) == (pytest.approx(0.2), 0, None)
 
 
 def test_without_a_goal_nothing_is_late_and_only_what_is_used_is_read(world):
@@ -88,7 +119,7 @@ def test_traffic_is_left_out_where_it_is_of_no_use(world, options):
 
 def test_an_idle_minute_has_no_requests_and_none_late(world):
     traffic = seen(world, watch(world, in_flight=0))["traffic"]
-    assert known(traffic) == {"requests": 0, "replicas": 3, "late": 0}
+    assert known(traffic) == {"requests": 0, "replicas": 3, "late": 0, "refused": 0, "in_flight": 0}
 
 
 def test_a_minute_that_stands_in_comes_with_its_own_traffic_and_age(world):

@@ -25,13 +25,15 @@ class Answers(NamedTuple):
 
     Attributes:
         refused_share: The requests that get a 5XX, and no latency.
-        bad_share: Those that get a 4XX.
+        bad_share: Those that get a 4XX, such as a 429.
+        lost_share: Those that time out or lose their socket, and have neither a status nor a latency.
     """
 
     least_s: float = SECONDS_PER_REQUEST
     wait_s: float = 0
     refused_share: float = 0
     bad_share: float = 0
+    lost_share: float = 0
 
     @property
     def mean_s(self) -> float:
@@ -44,7 +46,7 @@ class Answers(NamedTuple):
 
     def statistic(self, stat: str, requests: float, scale: float) -> float | None:
         """A latency's statistic in microseconds, after "CloudWatch statistics definitions"."""
-        answered, microseconds = requests * (1 - self.refused_share), 1e6 * scale
+        answered, microseconds = requests * (1 - self.refused_share - self.lost_share), 1e6 * scale
         if not answered:
             return None
         if rank := re.fullmatch(r"PR\(:(\d+)\)", stat):
@@ -135,6 +137,8 @@ class Replicas:
             ("Invocations", "Sum"): requests,
             ("Invocation4XXErrors", "Sum"): requests * answers.bad_share,
             ("Invocation5XXErrors", "Sum"): requests * answers.refused_share or None,
+            ("InvocationModelErrors", "Sum"): requests
+            * (answers.bad_share + answers.refused_share + answers.lost_share),
         }
         if self.kind == "component":
             table["InvocationsPerCopy", "Sum"] = requests / ready

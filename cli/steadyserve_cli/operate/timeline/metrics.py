@@ -8,11 +8,11 @@ from steadyserve_cli.operate.model.wording import count_ordered
 from steadyserve_cli.operate.timeline.events import Event, Minute, Span, Usage, at
 from steadyserve_control.aws.cloudwatch import ONE_MINUTE_RETENTION_S, MetricWindow, Points
 from steadyserve_control.aws.series import series_of
+from steadyserve_control.spec.failures import failed, failure_counts, known_server
 from steadyserve_control.spec.metrics import Measure, find_metric, load_measures
 from steadyserve_control.spec.signals import SIGNALS
 
-_FAILURES = (
-    Measure.ERRORS_5XX,
+_OTHER_FAILURES = (
     Measure.MID_STREAM_ERRORS,
     Measure.NO_CAPACITY,
     Measure.ASYNC_FAILURES,
@@ -53,7 +53,7 @@ class PartMetrics:
 
     def failures(self) -> Iterator[Event]:
         """Yield an event for each stretch of minutes in which requests failed."""
-        for measure, points in self._read(*_FAILURES).items():
+        for measure, points in (self._failed_requests() | self._read(*_OTHER_FAILURES)).items():
             starts = sorted(start for start, count in points.items() if count)
             episodes: list[list[int]] = []
             for start in starts:
@@ -63,6 +63,15 @@ class PartMetrics:
             for episode in episodes:
                 message = f"{sum(points[start] for start in episode):,.0f} {measure}"
                 yield Event(at(episode[0]), "requests", "failed", message, True, self._part.label, at(episode[-1] + 60))
+
+    def _failed_requests(self) -> dict[str, Points]:
+        """Return the failures by the minute, under the name of what counted them."""
+        counts = failure_counts(self._part.kind, known_server(each.image for each in self._part.containers))
+        read = self._read(*(measure for terms in counts for measure in terms))
+        starts = {start for points in read.values() for start in points}
+        found = {start: failed(counts, {one: read[one].get(start, 0) for one in read}) for start in starts}
+        only_5xx = all(count == read[Measure.ERRORS_5XX].get(start, 0) for start, count in found.items())
+        return {Measure.ERRORS_5XX if only_5xx else "requests failed, timed out or were turned away": found}
 
     def _read(self, *measures: Measure) -> dict[Measure, Points]:
         kind, key = self._part.kind, self._part.workload_key

@@ -129,6 +129,7 @@ class InferenceComponent(Construct, Scalable):
             gpu_uses=pool.gpu_uses(self, self.hosted, gpus or 0),
             reserved_gpus=gpus,
             streams=self.hosted.streams,
+            server=self.hosted.server,
             slowest_start_s=pool.slowest_start_s(timeouts),
         )
         self._serving = ServingUnit(self, "Scaling", subject)
