@@ -61,8 +61,6 @@ def _queue_depths(window: MetricWindow, url: str) -> Points:
 
 def _totals(window: MetricWindow, load: LoadSeries, ready: int) -> Points:
     assert load.series is not None
-    if load.past:
-        return window.points(load.past)
     if not load.per_replica:
         return {time: value * load.scale for time, value in window.points(load.series).items()}
     if load.series.statistic != "Average" or not ready:

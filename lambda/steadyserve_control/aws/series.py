@@ -28,7 +28,6 @@ class LoadSeries(NamedTuple):
     scale: float = 1
     per_replica: bool = False
     requests: Series | None = None
-    past: Series | None = None
     activity: tuple[tuple[Series, float], ...] = ()
     head_count: tuple[Series, ...] = ()
 
@@ -56,7 +55,6 @@ def load_series(key: WorkloadKey, settings: Settings) -> LoadSeries:
         scale,
         total.per_replica,
         requests=series if total.requests is total.measure else series_of(kind, key, total.requests),
-        past=series_of(kind, key, total.past) if total.past else None,
         activity=tuple((series_of(kind, key, measure), level) for measure, level in levels.items()),
         head_count=head_count,
     )

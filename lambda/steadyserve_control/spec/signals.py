@@ -22,7 +22,6 @@ class Total(NamedTuple):
         scale: What to multiply its values by.
         per_replica: Whether they must also be multiplied by the replicas that were ready at the time.
         requests: Counts the requests, for a metric that is silent without any. It tells idle from unknown.
-        past: A metric that is already the total, for history, in which the replicas are not known.
     """
 
     measure: Measure
@@ -30,7 +29,6 @@ class Total(NamedTuple):
     scale: float = 1
     per_replica: bool = False
     requests: Measure | None = None
-    past: Measure | None = None
 
 
 class Signal(NamedTuple):
@@ -66,7 +64,6 @@ def _usage(name: str, measure: Measure, *, needs_gpu: bool = False) -> Signal:
     return Signal(name, PERCENT, measure, dict.fromkeys((Kind.REAL_TIME, Kind.ASYNC, Kind.COMPONENT), total), needs_gpu)
 
 
-_PER_COPY = Measure.INVOCATIONS_PER_REPLICA
 _ROWS = (
     Signal(
         "in_flight",
@@ -77,18 +74,14 @@ _ROWS = (
                 Measure.MODEL_LATENCY, "Sum", 1 / (60 * MICROSECONDS_PER_SECOND), requests=Measure.INVOCATIONS
             ),
             Kind.ASYNC: Total(Measure.BACKLOG, "Maximum", requests=Measure.BACKLOG),
-            Kind.COMPONENT: Total(Measure.CONCURRENCY, per_replica=True, requests=_PER_COPY),
+            Kind.COMPONENT: Total(Measure.CONCURRENCY, per_replica=True, requests=Measure.INVOCATIONS),
         },
     ),
     Signal(
         "invocations",
         "requests a minute",
         Measure.INVOCATIONS_PER_REPLICA,
-        {
-            Kind.REAL_TIME: Total(Measure.INVOCATIONS, requests=Measure.INVOCATIONS),
-            # AWS documents a component's total less firmly than its figure for each copy.
-            Kind.COMPONENT: Total(_PER_COPY, per_replica=True, requests=_PER_COPY, past=Measure.INVOCATIONS),
-        },
+        dict.fromkeys((Kind.REAL_TIME, Kind.COMPONENT), Total(Measure.INVOCATIONS, requests=Measure.INVOCATIONS)),
     ),
     Signal("concurrency", "requests at a time", Measure.CONCURRENCY),
     Signal("backlog", "requests queued or in progress", Measure.BACKLOG_PER_REPLICA),

@@ -64,6 +64,16 @@ def test_a_change_that_went_unseen_does_not_distort_a_load_of_each_copy(world, b
     assert {round(line["Load"]) for line in world.lines_of(replicas) if "Load" in line} == {18}
 
 
+def test_no_minute_of_a_components_requests_is_lost_while_copies_arrive(world):
+    load = LoadSettings("invocations")
+    replicas = world.add(kind="component", in_flight=lambda minute: 10 + minute, load=load, policy=Watcher())
+    for count in range(3, 11):
+        replicas.desired = count
+        replicas.set_ready(world.aws.now + 5, count)
+        world.run()
+    assert [line["Load"] for line in world.lines_of(replicas)] == [120 * (8 + minute) for minute in range(8)]
+
+
 @pytest.mark.parametrize(("delay_s", "expected"), [(60, 98), (120, 97), (0, 99 / 2)])
 def test_the_newest_minute_that_has_had_time_to_fill_is_used(world, delay_s, expected):
     assert load_seen(world, world.add(in_flight=lambda minute: 100 + minute, metric_settle_s=delay_s)) == expected
