@@ -4,6 +4,7 @@ from steadyserve_control.loop.record import Record
 from steadyserve_control.spec.settings import Settings
 
 _UNKNOWN_FOR_TOO_LONG_S = 1800
+_BLIND_FOR_TOO_LONG_MINUTES = 10
 # The alarm takes three more ticks, and must fire within ten.
 _DEFERRED_FOR_TOO_LONG_S = 390
 
@@ -15,8 +16,13 @@ def trouble(record: Record, settings: Settings | None) -> str | None:
     if record.failures.length >= settings.max_failures:
         return f"the controller failed ({record.failures.length} in a row): {record.failures.message}"
     if minutes := _minutes_past(record, record.unknown_since, _UNKNOWN_FOR_TOO_LONG_S):
-        what = "load" if record.load is None else "share of late requests"
-        return f"the {what} has been unknown for {minutes} minutes; check that its metric has data"
+        return f"the load has been unknown for {minutes} minutes; check that its metric has data"
+    if record.blind_minutes >= _BLIND_FOR_TOO_LONG_MINUTES:
+        hint = ", or leave first_chunk out" if settings.policy["settings"].get("first_chunk") else ""
+        return (
+            f"the share of late requests has been unknown for {record.blind_minutes} minutes with requests; "
+            f"check that its metric has data{hint}"
+        )
     if minutes := _minutes_past(record, record.deferred_since, _DEFERRED_FOR_TOO_LONG_S):
         return f"a resize has waited {minutes} minutes for its turn; give this controller fewer workloads"
     if (objection := settings.objection) and objection.fatal:

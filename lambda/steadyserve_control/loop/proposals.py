@@ -48,11 +48,14 @@ class Proposer:
         )
 
     @property
-    def is_complete(self) -> bool:
-        """A policy with a latency goal is blind without the count of late requests."""
+    def sees_late(self) -> bool | None:
+        """Whether a goal has its count of late requests. A minute without requests or answers proves nothing."""
         traits, traffic = self._query.traffic, self.seen.traffic
-        counts_late = traits is None or traits.goal_s is None or (traffic is not None and traffic.late is not None)
-        return self.seen.known_load is not None and counts_late
+        if traits is None or traits.goal_s is None:
+            return True
+        if traffic is None or traffic.late is None:
+            return False if self.seen.known_load else None
+        return traffic.mean_latency_s is not None or traffic.late < traffic.requests or None
 
     def propose(self, bounds: Bounds, *, may_warm_up: bool) -> None:
         if may_warm_up and not self.failure:

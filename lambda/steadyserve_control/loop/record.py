@@ -9,7 +9,7 @@ from steadyserve_control.spec.settings import Settings, bases_of
 
 RECORD_FORMAT = 3
 """Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
-_FIELDS_OF_FORMAT_3 = {"other_memories"}
+_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes"}
 WARM_UP_ATTEMPTS = 3
 _BACK_OFF_MINUTES = (2, 4, 8)
 _COUNTS_KEPT = 30
@@ -72,7 +72,8 @@ class Record(Memory):
         counted_at: When the counts were last read.
         unwatched: A recent span without ticks, at some moment of which the ready count changed.
         short_since: Since when fewer replicas are ready than desired, with none arriving.
-        unknown_since: Since when the load is unknown, or under a latency goal the late requests.
+        unknown_since: Since when a load is unknown.
+        blind_minutes: The ticks with requests since a latency goal last knew how many were late.
         deferred_since: Since when each tick has run out of time for a resize.
         clock_doubted_at: When a tick found that ``time`` lay in the future.
         slow_policy: Whether a user's policy took so long that its turn now comes last.
@@ -92,6 +93,7 @@ class Record(Memory):
     order: Order | None = None
     short_since: float | None = None
     unknown_since: float | None = None
+    blind_minutes: int = 0
     check_failures: Streak = field(default_factory=Streak)
     resize_failures: Streak = field(default_factory=Streak)
     conflict: bool = False
@@ -153,11 +155,15 @@ class Record(Memory):
                 self.unwatched = self.counted_at, self.time
         self.ready, self.desired, self.counted_at = ready, desired, self.time
 
-    def note_load(self, load: float | None, *, complete: bool) -> None:
-        self.load = load
+    def note_loads(self, loads: Sequence[float | None], sees_late: Sequence[bool | None]) -> None:
+        """Take in each policy's load, and whether it could count late requests, if the minute could show that."""
+        self.load = loads[0]
         # With no replica ready, there is nothing that should have reported.
-        blind = self.ready and not complete
-        self.unknown_since = (self.unknown_since or self.time) if blind else None
+        self.unknown_since = (self.unknown_since or self.time) if self.ready and None in loads else None
+        if all(sees_late):
+            self.blind_minutes = 0
+        elif self.ready and False in sees_late:
+            self.blind_minutes += 1
 
     def ready_in_minute(self, start: float) -> int:
         """Return the likeliest count in the middle of a past minute. A change is seen half a tick late, on average."""

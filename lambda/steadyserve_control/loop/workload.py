@@ -235,7 +235,7 @@ class Workload:
         self._notes += [note for one in proposers for note in one.notes]
         if not any(one.answered for one in proposers):
             raise PolicyError(proposers[0].failure)
-        record.note_load(proposers[0].seen.known_load, complete=all(one.is_complete for one in proposers))
+        record.note_loads([one.seen.known_load for one in proposers], [one.sees_late for one in proposers])
         record.problem, record.beliefs = proposal.problem and proposal.problem[:_MAX_TEXT], dict(proposal.beliefs)
         failures = [one.failure for one in proposers if one.failure]
         record.check_failures = self._failed(record.check_failures, failures[0]) if failures else Streak()

@@ -1,12 +1,14 @@
 """What the controller tells a policy of the requests behind its load. A unit of `in_flight` is 120 a minute."""
 
+from dataclasses import replace
+
 import pytest
 
 from steadyserve_control.operations import find_workloads
 from steadyserve_control.policy import LatencyGoal
 from steadyserve_control.spec.settings import LoadSettings
 from tests.support.controller.fake_sagemaker import Answers, aws_error
-from tests.support.controller.policies import Watcher
+from tests.support.controller.policies import Impatient, Watcher
 from tests.support.controller.world import minute_of
 
 REQUESTS = LoadSettings("invocations")
@@ -165,9 +167,43 @@ def test_percentiles_stand_in_for_the_late_share_and_the_reason_says_so(world, w
 def test_a_goal_whose_late_requests_stay_unknown_raises_the_alarm(world):
     replicas = watch(world)
     refuse_statistics(world, "PR", "p")
-    world.run(31)
+    world.run(9)
     assert seen(world, replicas)["traffic"]["late"] is None
     assert "the share of late requests has been unknown" in world.last(replicas)["trouble"]
+
+
+@pytest.mark.parametrize("kind", ["variant", "component"])
+@pytest.mark.parametrize(
+    ("in_flight", "answers", "minutes"),
+    [
+        pytest.param(10, QUEUED, 10, id="steady"),
+        pytest.param(10, Answers(refused_share=0.01), 10, id="a few failures do not hide it"),
+        pytest.param(lambda minute: minute % 20 == 0, QUEUED, 27, id="nor do idle spells"),
+    ],
+)
+def test_requests_without_a_first_chunk_raise_the_alarm_until_there_is_one(world, kind, in_flight, answers, minutes):
+    world.aws.hidden_metrics = "FirstChunkModelLatency".__eq__
+    replicas = watch(world, answers, Watcher(latency_goal_s=0.3, first_chunk=True), kind=kind, in_flight=in_flight)
+    world.run(minutes - 1)
+    assert world.health["FailingWorkloads"] == 0
+    assert seen(world, replicas)["traffic"]["late"] is None
+    assert "CloudWatch has no FirstChunkModelLatency" in world.last(replicas)["reason"]
+    assert world.last(replicas)["trouble"].endswith("or leave first_chunk out")
+    world.aws.hidden_metrics = lambda name: False
+    world.run(20)
+    assert world.health["FailingWorkloads"] == 0
+
+
+@pytest.mark.parametrize("kind", ["variant", "component"])
+@pytest.mark.parametrize("outage", [Answers(refused_share=1), Answers(lost_share=1)], ids=["5XX", "time-outs"])
+def test_an_outage_raises_the_alarm_within_15_minutes(world, kind, outage):
+    replicas = watch(world, Answers(0.1), Impatient(), kind=kind)
+    healthy = replicas.datapoint
+    broken = replace(replicas, server=lambda per_minute: outage).datapoint
+    replicas.datapoint = lambda *at: (broken if minute_of(at[-1]) >= 0 else healthy)(*at)
+    world.run(15)
+    # The alarm takes three such minutes, so it fires in the ninth.
+    assert [line["FailingWorkloads"] for line in world.lines if "Controller" in line] == [0] * 6 + [1] * 9
 
 
 def test_a_failure_to_read_the_traffic_keeps_the_load(world):

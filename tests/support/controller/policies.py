@@ -6,7 +6,7 @@ import os
 import time
 from dataclasses import asdict, dataclass
 
-from steadyserve_control.policy import Decision, Hysteresis
+from steadyserve_control.policy import Decision, Hysteresis, Traits
 
 
 @dataclass(frozen=True)
@@ -132,3 +132,14 @@ class BadLearner(Learner):
         if history:
             raise KeyError("oops")
         return super().warm_up(history)
+
+
+@dataclass(frozen=True)
+class Impatient:
+    """Holds, and has a problem after five minutes in which every request failed."""
+
+    traits = Traits(goal_s=0.3)
+
+    def decide(self, observation, bounds, state):
+        bad = (state or 0) + 1 if observation.traffic.refused == observation.traffic.requests else 0
+        return Decision(observation.desired, "waiting", bad, "every request fails" if bad >= 5 else None)
