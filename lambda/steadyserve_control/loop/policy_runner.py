@@ -56,7 +56,7 @@ class PolicyRunner:
                 raise
         # If it works without its state, the state was at fault, perhaps left by an earlier version of the class.
         fresh = self._timed(_decide, observation, bounds, None)
-        return replace(fresh, reason=f"damaged state restarted the policy; {fresh.reason}")
+        return replace(fresh, reason=f"damaged state restarted the policy; {fresh.reason}", restarted=True)
 
     def _timed(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         start = time.monotonic()
@@ -91,7 +91,8 @@ def _decide(stored: dict[str, Any], observation: Observation, bounds: Bounds, st
     problem = getattr(decision, "problem", None)
     given = getattr(decision, "beliefs", {})
     beliefs = {name: float(given[name]) for name in BELIEFS if is_finite(given.get(name))}
-    return Decision(replicas, reason, _storable(decision.state), str(problem) if problem else None, beliefs)
+    restarted = bool(getattr(decision, "restarted", False))
+    return Decision(replicas, reason, _storable(decision.state), str(problem) if problem else None, beliefs, restarted)
 
 
 def _storable(state: State) -> State:

@@ -58,14 +58,22 @@ class Proposer:
         return traffic.mean_latency_s is not None or traffic.late < traffic.requests or None
 
     def propose(self, bounds: Bounds, *, may_warm_up: bool) -> None:
-        if may_warm_up and not self.failure:
+        self._bounds, memory = bounds, self._memory
+        may_warm_up &= not self.failure
+        if not self._runner.traits().warm_up_s:
+            memory.warm_ups_left = 0
+            self._decide()
+            return
+        if may_warm_up:
             self._warm_up()
-        self._bounds, self._state = bounds, self._memory.policy_state
-        try:
-            self.decision, self.answered = self._runner.decide(self.seen, bounds, self._state), True
-        except PolicyError as error:
-            self.failure = str(error) or repr(error)
-            self.decision = Decision(self.seen.desired, self.failure, self._state)
+        self._decide()
+        memory.note_restart(self.decision.restarted, self.seen.time)
+        # What it decided without its state is acted on only if there is nothing better.
+        if may_warm_up and not self.tried_warm_up and self._warm_up():
+            self.notes.insert(0, "the policy could not use its state")
+            self._decide()
+        if memory.warm_ups_left and not self.tried_warm_up:
+            self.notes.append("it has no history until its turn to warm up")
 
     def remember(self, replicas: int, *, ask_policy: bool = True) -> None:
         """Keep the state that fits the count which the workload gets. A later call replaces an earlier one's.
@@ -80,24 +88,31 @@ class Proposer:
                     state = self._runner.decide(replace(seen, can_resize=False), self._bounds, state).state
         self._memory.policy_state = state
 
-    def _warm_up(self) -> None:
-        """Give the policy its history. That covers any ticks that it has run without, so their state can go."""
-        memory, seconds = self._memory, self._runner.traits().warm_up_s
-        if not seconds:
-            memory.warm_ups_left = 0
+    def _decide(self) -> None:
+        self._state = self._memory.policy_state
+        try:
+            self.decision, self.answered = self._runner.decide(self.seen, self._bounds, self._state), True
+        except PolicyError as error:
+            self.failure, self.answered = str(error) or repr(error), False
+            self.decision = Decision(self.seen.desired, self.failure, self._state)
+
+    def _warm_up(self) -> bool:
+        """Give the policy its history, if that is due. It covers any ticks without, so their state can go."""
+        memory = self._memory
         if not memory.warm_ups_left:
-            return
+            return False
         self.tried_warm_up = True
         try:
-            if history := self._loads.history(self._query, self._record, seconds):
+            if history := self._loads.history(self._query, self._record, self._runner.traits().warm_up_s):
                 memory.policy_state = self._runner.warm_up(history)
         except Exception as error:
             # A failure to read the history will pass, so only the policy's own use up its attempts.
             memory.warm_ups_left -= isinstance(error, PolicyError)
             self.notes.append(f"the warm-up failed ({error})")
-        else:
-            memory.warm_ups_left = 0
-            self.notes.append(f"warmed up on {len(history)} minutes of history")
+            return False
+        memory.warm_ups_left = 0
+        self.notes.append(f"warmed up on {len(history)} minutes of history")
+        return bool(history)
 
 
 def highest(proposers: Sequence[Proposer]) -> Decision:

@@ -9,8 +9,10 @@ from steadyserve_control.spec.settings import Settings, bases_of
 
 RECORD_FORMAT = 3
 """Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
-_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes"}
+_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at"}
 WARM_UP_ATTEMPTS = 3
+_MOST_RESTARTS = 3
+_FORGET_RESTARTS_AFTER_S = 86_400
 _BACK_OFF_MINUTES = (2, 4, 8)
 _COUNTS_KEPT = 30
 _LONGEST_TICK_S = 90
@@ -53,10 +55,21 @@ class Memory:
 
     Attributes:
         warm_ups_left: Attempts left at giving the policy its history.
+        restarts: How often it has lost its state after a warm-up, with never a day between, last at ``restarted_at``.
     """
 
     policy_state: State = None
     warm_ups_left: int = 0
+    restarts: int = 0
+    restarted_at: float = 0
+
+    def note_restart(self, restarted: bool, now: float) -> None:
+        """Ask for a new warm-up for a policy that lost its state, unless it keeps losing it."""
+        if now - self.restarted_at > _FORGET_RESTARTS_AFTER_S:
+            self.restarts = self.restarted_at = 0
+        if restarted and not self.warm_ups_left:
+            self.restarts, self.restarted_at = self.restarts + 1, now
+            self.warm_ups_left = WARM_UP_ATTEMPTS if self.restarts <= _MOST_RESTARTS else 0
 
 
 @dataclass

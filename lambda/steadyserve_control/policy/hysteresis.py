@@ -90,14 +90,16 @@ class Hysteresis(BuiltIn):
             return self._follow(observation, bounds, state)
         note = describe_demand(observation, load)
         decision = self._follow(replace(observation, load=load) if note else observation, bounds, state)
-        return Decision(decision.replicas, note + decision.reason, decision.state | {"demand": demand})
+        return Decision(
+            decision.replicas, note + decision.reason, decision.state | {"demand": demand}, restarted=decision.restarted
+        )
 
     def _follow(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
         try:
             wait = _read_wait(state)
         except ValueError:
             fresh = self._decide(observation, bounds, None)
-            return Decision(fresh.replicas, f"damaged state restarted the wait; {fresh.reason}", fresh.state)
+            return replace(fresh, reason=f"damaged state restarted the wait; {fresh.reason}", restarted=True)
         return self._decide(observation, bounds, wait)
 
     def _decide(self, seen: Observation, bounds: Bounds, wait: _Wait | None) -> Decision:

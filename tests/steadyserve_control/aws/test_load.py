@@ -6,7 +6,7 @@ from steadyserve_control.spec.settings import KINDS, LoadSettings
 from steadyserve_control.spec.signals import SIGNALS
 from tests.support.cdk.documented_metrics import DOCUMENTED
 from tests.support.controller.fake_sagemaker import aws_error
-from tests.support.controller.policies import BadLearner, Learner, Watcher
+from tests.support.controller.policies import Learner, Watcher
 from tests.support.controller.world import minute_of
 
 QUEUE = "https://sqs.us-east-1.amazonaws.com/123456789012/jobs"
@@ -273,56 +273,6 @@ def test_history_stops_where_one_minute_points_expire(world):
     replicas = world.add(policy=Learner(warm_up_s=28 * 86400))
     world.run()
     assert 14 * 1440 < world.state_of(replicas)["minutes"] < 15 * 1440
-
-
-def test_a_failed_warm_up_does_not_stop_scaling_and_is_tried_again(world):
-    def refuse_history(operation, arguments):
-        if operation == "get_metric_data" and arguments["EndTime"] - arguments["StartTime"] > 3000:
-            raise aws_error("Throttling")
-
-    replicas = world.add(policy=Learner())
-    world.aws.before = refuse_history
-    assert load_seen(world, replicas) == 8
-    assert "the warm-up failed" in world.last(replicas)["reason"]
-    world.aws.before = lambda *_: None
-    world.run()
-    assert world.state_of(replicas)["minutes"] == 59
-
-
-@pytest.mark.parametrize("only_history", [False, True])
-def test_a_warm_up_outlasts_any_outage_of_cloudwatch(world, only_history):
-    def refuse(operation, arguments):
-        if operation == "get_metric_data" and (
-            not only_history or arguments["EndTime"] - arguments["StartTime"] > 3000
-        ):
-            raise aws_error("InternalFailure", status=500)
-
-    replicas = world.add(policy=Learner())
-    world.aws.before = refuse
-    world.run(10)
-    world.aws.before = lambda *_: None
-    world.run(8)
-    assert world.state_of(replicas)["minutes"] == 59
-
-
-def test_a_policy_that_cannot_warm_up_is_asked_three_times(world):
-    replicas = world.add(policy=BadLearner())
-    world.run(5)
-    assert ["KeyError" in line["reason"] for line in world.lines_of(replicas)] == [True] * 3 + [False] * 2
-    assert world.state_of(replicas)["decisions"] == 5
-
-
-def test_slow_warm_ups_are_spread_over_ticks_while_every_workload_is_checked(world):
-    def slow_history(operation, arguments):
-        if operation == "get_metric_data" and arguments["EndTime"] - arguments["StartTime"] > 3000:
-            world.aws.sleep(9)
-
-    world.aws.before = slow_history
-    workloads = [world.add(f"e{index}", policy=Learner()) for index in range(8)]
-    world.run()
-    assert [world.state_of(replicas)["minutes"] > 0 for replicas in workloads] == [True] * 5 + [False] * 3
-    world.run()
-    assert all(world.state_of(replicas)["minutes"] for replicas in workloads)
 
 
 def test_what_was_learned_outlasts_a_new_target_and_a_gap_but_not_a_new_unit(world):

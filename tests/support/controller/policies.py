@@ -143,3 +143,15 @@ class Impatient:
     def decide(self, observation, bounds, state):
         bad = (state or 0) + 1 if observation.traffic.refused == observation.traffic.requests else 0
         return Decision(observation.desired, "waiting", bad, "every request fails" if bad >= 5 else None)
+
+
+@dataclass(frozen=True)
+class Amnesiac(Learner):
+    """Loses its state every so many decisions."""
+
+    lasts: int = 0
+
+    def decide(self, observation, bounds, state):
+        if state and state["decisions"] >= self.lasts:
+            raise KeyError("decisions")
+        return super().decide(observation, bounds, state)

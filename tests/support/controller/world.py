@@ -1,6 +1,7 @@
 """A controller and its workloads on the fake AWS, a tick at a time."""
 
 import json
+import zlib
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -68,6 +69,12 @@ class World:
     def state_of(self, replicas: Replicas) -> Any:
         """What the workload's policy remembers."""
         return json.loads(self.item_of(replicas)["state"]["S"]).get("policy_state")
+
+    def edit_record(self, replicas: Replicas, **fields: Any) -> None:
+        """Change fields of the stored record, as a writer who knows its checksum would."""
+        item = self.item_of(replicas)
+        text = json.dumps(json.loads(item["state"]["S"]) | fields)
+        item.update(state={"S": text}, checksum={"S": f"{zlib.crc32(text.encode()):08x}"})
 
     def invoke(self, scheduled: float, clock_error_s: float = 0) -> None:
         """Run the Lambda now, from a cold start: nothing but the table carries over."""

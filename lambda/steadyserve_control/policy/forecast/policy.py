@@ -81,7 +81,7 @@ class Forecast(Learning):
             return self._decide(observation, bounds, Memory.from_state(state))
         except DAMAGE:
             fresh = self._decide(observation, bounds, None)
-            return Decision(fresh.replicas, f"damaged state restarted the learning; {fresh.reason}", fresh.state)
+            return replace(fresh, reason=f"damaged state restarted the learning; {fresh.reason}", restarted=True)
 
     def _decide(self, seen: Observation, bounds: Bounds, memory: Memory | None) -> Decision:
         minute = int(seen.time // 60)
