@@ -30,13 +30,15 @@ def read_history(
     if start >= end:
         return []
     window, series = MetricWindow(cloudwatch, start, end), load_series(key, settings)
+    reader = traffic_reader(window, query)
+    if reader and not series.per_replica:  # One call instead of two.
+        window.fetch([series.series, *reader.basics, reader.per_replica])
     if load.source == "queue":
         points = _queue_depths(window, load.queue_url)
     elif series.series is None:
         points = {} if load.per_replica else read_query(cloudwatch, load.queries, start, end)
     else:
         points = _totals(window, series, ready)
-    reader = traffic_reader(window, query)
     minutes = reader.minutes(max(ready, 1)) if reader and points else {}
     # Traffic metrics fall silent when there is no traffic. Utilisation does not.
     silence = 0.0 if series.requests or load.source == "queue" or load.missing_is_idle else None

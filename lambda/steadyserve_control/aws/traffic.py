@@ -22,6 +22,7 @@ class TrafficReader:
 
     Attributes:
         basics: The series that every CloudWatch answers.
+        per_replica: What ``minutes`` needs besides.
         on_time: The percent of answers within the goal. AWS does not say that SageMaker's latency has this
             statistic, so fetch it in another call than the basics, which its refusal would take with it.
         note: What an operator should know of the last minute that was read.
@@ -36,7 +37,7 @@ class TrafficReader:
         self._time = series_of(kind, key, measure, "Sum")
         self._answers = self._time._replace(statistic="SampleCount")
         self._requests = series_of(kind, key, Measure.INVOCATIONS)
-        self._per_replica = series_of(kind, key, Measure.INVOCATIONS_PER_REPLICA)
+        self.per_replica = series_of(kind, key, Measure.INVOCATIONS_PER_REPLICA)
         self._whole_answers, self._failure_counts = not needs.first_chunk, failure_counts(kind, server)
         self._errors = {one: series_of(kind, key, one) for terms in self._failure_counts for one in terms}
         self._any_error, *self._error_kinds = self._errors.values()
@@ -51,8 +52,8 @@ class TrafficReader:
         A minute's replicas are its requests over those of one replica. An idle one keeps the count before it, and
         ``replicas`` serves where CloudWatch gives none at all.
         """
-        self._window.fetch([*self.basics, self._per_replica])
-        requests, shares = self._window.points(self._requests), self._window.points(self._per_replica)
+        self._window.fetch([*self.basics, self.per_replica])
+        requests, shares = self._window.points(self._requests), self._window.points(self.per_replica)
         found = {}
         for start in range(min(requests, default=self._window.end), self._window.end, 60):
             replicas = replicas_behind(requests.get(start), shares.get(start)) or replicas

@@ -14,7 +14,8 @@ from steadyserve_control.loop.workload import Resize, Workload
 BUDGET_S = 54
 _OVERTIME_S = 10
 _WARM_UP_RESERVE_S = 10
-_LAST_WARM_UP_BEFORE_S = 25
+# So many warm-ups go before other workloads' reads, in up to half of a tick. Those then wait for one tick at most.
+_WARM_UPS_DUE, _WARM_UP_SHARE_S = 10, BUDGET_S / 2
 _KEEP_REMOVED_S = 3600
 # A tick that overlaps this one started at most a time-out later.
 _LONGEST_OVERLAP_S = 120
@@ -30,7 +31,7 @@ class Tick:
         self._clock, self._fleet = ports.clock, ports.fleet
         self._start = ports.clock.time()
         self._waiting: dict[Workload, Resize] = {}
-        self._warmed_up = False
+        self._warm_ups_s: list[float] = []
 
     def run(self, scheduled: float | None = None) -> None:
         """Handle each workload that no tick of this or a later ``scheduled`` time has handled.
@@ -77,15 +78,21 @@ class Tick:
             if self._left_s <= 0:
                 self._leave_out(workloads[index:], ticks_for_all=len(workloads) / index if index else math.inf)
                 return
-            spare_s = self._left_s - (len(workloads) - index) * self._fleet.read_interval_s
-            first = not self._warmed_up and self._left_s > _LAST_WARM_UP_BEFORE_S
+            left_s = self._left_s
             with self._isolated(workload):
-                if resize := workload.check(tick, self._start, may_warm_up=first or spare_s > _WARM_UP_RESERVE_S):
+                if resize := workload.check(tick, self._start, may_warm_up=self._may_warm_up(len(workloads) - index)):
                     self._waiting[workload] = resize
-            self._warmed_up |= workload.tried_warm_up
+            if workload.tried_warm_up:
+                self._warm_ups_s.append(left_s - self._left_s)
             # A scale-in waits until every workload has had the chance to ask for more, but only in its first tick.
             if self._fleet.resize_wait_s == 0 and any(resize.is_pressing for resize in self._waiting.values()):
                 self._serve_most_urgent()
+
+    def _may_warm_up(self, unread: int) -> bool:
+        spent, spare_s = self._warm_ups_s, self._left_s - unread * self._fleet.read_interval_s
+        longest_s = max(spent, default=0)
+        is_due = len(spent) < _WARM_UPS_DUE and sum(spent) + longest_s <= _WARM_UP_SHARE_S
+        return self._left_s > _WARM_UP_RESERVE_S and (is_due or spare_s > longest_s)
 
     def _leave_out(self, workloads: list[Workload], ticks_for_all: float) -> None:
         for workload in workloads:

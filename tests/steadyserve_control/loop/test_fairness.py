@@ -3,7 +3,7 @@
 import pytest
 
 from steadyserve_control.loop import policy_runner
-from steadyserve_control.policy import Forecast, Hysteresis
+from steadyserve_control.policy import Hysteresis
 from steadyserve_control.spec.settings import LoadSettings
 from tests.support.controller.fake_aws import direct_session
 from tests.support.controller.policies import Fixed, Slow
@@ -146,19 +146,6 @@ def test_policies_that_hang_when_they_are_built_take_their_turns_last(monkeypatc
     last_tick = [line["Workload"][0] for line in world.lines[-7:-1]]
     assert last_tick.index("b") < last_tick.index("a")
     assert world.health["DamagedSettings"] == 4
-
-
-def test_a_tick_with_no_time_to_spare_warms_up_one_policy_and_the_next_tick_another():
-    world = World(direct_session)
-    learners = [world.add(f"a{index}", policy=Forecast(target=4)) for index in range(3)]
-    for index in range(197):
-        world.add(f"e{index:03}")
-    world.aws.latency_s["get_parameters_by_path"] = 0.3
-    warmed = []
-    for _ in range(2):
-        world.run()
-        warmed.append(sum("warmed up on" in line["reason"] for one in learners for line in world.lines_of(one)))
-    assert warmed == [1, 2]
 
 
 def test_a_resize_that_ran_out_of_time_is_read_first_in_the_next_tick():

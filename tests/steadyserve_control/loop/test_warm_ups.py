@@ -2,8 +2,12 @@ import pytest
 
 from steadyserve_control.policy import Forecast
 from steadyserve_control.spec.settings import LoadSettings
+from tests.support.controller.fake_aws import direct_session
 from tests.support.controller.fake_sagemaker import aws_error
 from tests.support.controller.policies import Amnesiac, BadLearner, Learner
+from tests.support.controller.world import World
+
+JOBS = LoadSettings("metric", queries=[{"Id": "load", "Expression": "jobs", "Period": 60}])
 
 
 def warmed_up_in(world, replicas):
@@ -84,3 +88,26 @@ def test_a_policy_that_keeps_losing_its_state_is_warmed_up_three_more_times_unti
     world.edit_record(replicas, policy_state="junk")
     world.run()
     assert warmed_up_in(world, replicas) == [*ticks, 25]
+
+
+@pytest.mark.parametrize(("warm_up_s", "minutes", "longest_gap"), [(0.3, 10, 1), (2, 20, 2)])
+def test_200_new_workloads_warm_up_in_minutes_and_decide_meanwhile(warm_up_s, minutes, longest_gap):
+    def slow_history(operation, arguments):
+        if operation == "get_metric_data" and arguments["EndTime"] - arguments["StartTime"] > 3000:
+            world.aws.sleep(warm_up_s)
+
+    world = World(direct_session)
+    world.aws.before = slow_history
+    learner = Forecast(4)
+    # Their metric has no points, so that only the made-up time of reading the history counts.
+    workloads = [world.add(f"e{index:03}", policy=learner, load=JOBS, min_capacity=2) for index in range(199)]
+    surging = world.add("surging", policy=learner, load=JOBS, min_capacity=5)
+    world.run(minutes)
+    assert all(len(warmed_up_in(world, one)) == 1 for one in (*workloads, surging))
+    assert world.orders(surging)[0][0] < longest_gap
+    for one in workloads:
+        outcomes = "".join("-" if line["outcome"] == "skipped" else "x" for line in world.lines_of(one))
+        assert "-" * longest_gap not in outcomes
+    ticks = [line for line in world.lines if "Controller" in line]
+    assert (max(line["seconds"] for line in ticks) < 60, world.aws.throttled) == (True, 0)
+    assert not any(line["FailingWorkloads"] for line in ticks)
