@@ -14,6 +14,7 @@ from steadyserve_control.loop.workload import Resize, Workload
 BUDGET_S = 54
 _OVERTIME_S = 10
 _WARM_UP_RESERVE_S = 10
+_LAST_RESIZES_S = 2
 # So many warm-ups go before other workloads' reads, in up to half of a tick. Those then wait for one tick at most.
 _WARM_UPS_DUE, _WARM_UP_SHARE_S = 10, BUDGET_S / 2
 _KEEP_REMOVED_S = 3600
@@ -92,7 +93,7 @@ class Tick:
         spent, spare_s = self._warm_ups_s, self._left_s - unread * self._fleet.read_interval_s
         longest_s = max(spent, default=0)
         is_due = len(spent) < _WARM_UPS_DUE and sum(spent) + longest_s <= _WARM_UP_SHARE_S
-        return self._left_s > _WARM_UP_RESERVE_S and (is_due or spare_s > longest_s)
+        return self._left_s > _WARM_UP_RESERVE_S and (is_due or spare_s > longest_s + _LAST_RESIZES_S)
 
     def _leave_out(self, workloads: list[Workload], ticks_for_all: float) -> None:
         for workload in workloads:
