@@ -45,14 +45,15 @@ def main(yes: bool, wait: int, scale_in_delay: int, poll: float) -> None:
         steps = Steps(stack, wait_s=wait, scale_in_delay_s=scale_in_delay)
         results = run(stack, steps)
     show("\n" + section("Steps", results.items()))
-    show("\n" + section("Assumptions", ((claim.value, finding) for claim, finding in steps.findings.items())))
+    findings = {claim.value: claim.weigh(finding) for claim, finding in steps.findings.items()}
+    show("\n" + section("Assumptions", findings.items()))
     show(
         "\nThe check leaves its files in the CDK's bootstrap bucket, and SageMaker leaves the log group "
         f"{endpoint_log_group(stack.name)}."
     )
     if any(result.verdict is not Verdict.HOLDS for result in results.values()):
         sys.exit(1)
-    if any(finding.verdict is Verdict.FAILS for finding in steps.findings.values()):
+    if any(finding.verdict is Verdict.FAILS for finding in findings.values()):
         sys.exit(3)  # click has 2 for a bad option.
 
 

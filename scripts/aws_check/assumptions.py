@@ -36,6 +36,23 @@ class Assumption(Enum):
     PERCENT_RANK = "ModelLatency has percentile ranks, from which a latency goal counts late requests"
     IDLE_ZEROS = "An idle variant publishes zeros"
 
+    def weigh(self, finding: Finding) -> Finding:
+        """An assumption that we can do without gives a note where it does not hold, and so fails no run."""
+        if finding.verdict is Verdict.FAILS and self in _DISPENSABLE:
+            return Finding(Verdict.NOTE, f"it does not hold: {finding.seen}")
+        return finding
+
+
+# The product has another way for each of these, warns of it already, or only loses a hint or an estimate.
+_DISPENSABLE = (
+    Assumption.STACK_TAG,
+    Assumption.TARGET_STACK,
+    Assumption.TRACKING_WAITS,
+    Assumption.CONCURRENCY,
+    Assumption.PERCENT_RANK,
+    Assumption.IDLE_ZEROS,
+)
+
 
 def attempt(judge: Callable[[], Finding]) -> Finding:
     """What could not be read is not settled either way."""

@@ -11,6 +11,7 @@ class Verdict(StrEnum):
     HOLDS = "holds"
     FAILS = "FAILS"
     OPEN = "not settled"
+    NOTE = "note"
 
 
 class Finding(NamedTuple):

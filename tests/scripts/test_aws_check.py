@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import boto3
 import pytest
 from botocore.stub import Stubber
+from click.testing import CliRunner
 
+from scripts.aws_check import __main__ as command
 from scripts.aws_check import steps
 from scripts.aws_check.assumptions import Assumption, Probes, attempt
-from scripts.aws_check.report import CheckError, Verdict
+from scripts.aws_check.report import CheckError, Finding, Verdict
 from scripts.aws_check.stack import Stack
 from steadyserve_cli.operate import Prediction
 from steadyserve_control.spec.names import WorkloadKey
@@ -55,9 +57,28 @@ def probes(aws):
     return Probes(aws, WorkloadKey("check", "variant", "AllTraffic"), lambda: aws.now)
 
 
-def test_the_manual_lists_each_assumption():
+def test_the_manual_lists_each_assumption_with_its_verdict_if_it_is_wrong():
     table = (ROOT / "docs" / "aws-check.md").read_text().partition("| Assumption |")[2]
-    assert re.findall(r"^\| (\w.*?) \|", table, re.MULTILINE) == [assumption.value for assumption in Assumption]
+    listed = re.findall(r"^\| (\w.*?) \| `(\w+)` \|", table, re.MULTILINE)
+    assert dict(listed) == {each.value: each.weigh(Finding(FAILS, "")).verdict for each in Assumption}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "verdict", "status"),
+    [(Assumption.STACK_TAG, "note", 0), (Assumption.IDLE_ZEROS, "note", 0), (Assumption.RETENTION, "FAILS", 3)],
+)
+def test_only_an_assumption_that_we_need_fails_the_run(aws, monkeypatch, wrong, verdict, status):
+    def run(stack, steps):
+        steps.findings = {each: Finding.of(each is not wrong, "seen") for each in Assumption}
+        return {"a step": Finding(HOLDS, "")}
+
+    monkeypatch.setattr(command, "run", run)
+    monkeypatch.setattr(command, "open_session", lambda *_: aws)
+    monkeypatch.setattr(command, "_account_of", lambda _: "123456789012")
+    monkeypatch.setattr(Stack, "synthesize", lambda *_: None)
+    result = CliRunner().invoke(command.main, ["--yes"])
+    assert re.findall(r"^  (note|FAILS) +(.*)", result.output, re.MULTILINE) == [(verdict, wrong.value)]
+    assert result.exit_code == status
 
 
 @pytest.mark.parametrize(("minutes_in", "verdict"), [(15, HOLDS), (10, FAILS)])

@@ -48,7 +48,9 @@ class Check:
 
     def verdicts(self):
         report = self.output.rpartition("\nSteps\n")[2]
-        return {claim: verdict for verdict, claim in re.findall(r"^  (holds|FAILS|not settled) +(.*)", report, re.M)}
+        return {
+            claim: verdict for verdict, claim in re.findall(r"^  (holds|FAILS|note|not settled) +(.*)", report, re.M)
+        }
 
 
 @contextmanager
@@ -110,8 +112,8 @@ def test_a_whole_run(moto, tmp_path):
     assert list(verdicts.values())[:7] == ["holds"] * 7, check.output
     assert verdicts["An update keeps the live instance count"] == "holds"
     assert verdicts["An idle variant publishes zeros"] == "not settled"
-    assert verdicts["CloudFormation tags an endpoint with its stack's name"] == "FAILS"  # moto does not.
-    assert status == 3
+    assert verdicts["CloudFormation tags an endpoint with its stack's name"] == "note"  # moto does not.
+    assert status == 0, check.output
     assert what_is_left(moto) == []
 
 
