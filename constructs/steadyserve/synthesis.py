@@ -22,7 +22,6 @@ class StackState:
         self.region = stack.region
         self.account = stack.account
         self.partition = stack.partition
-        self._finisher: _Finisher | None = None
         self._memory: dict[Hashable, Any] = {}
 
     @staticmethod
@@ -55,11 +54,18 @@ class StackState:
 
     def at_synth(self, step: Callable[[], None], *, last: bool = False) -> None:
         """Run a step once, when synthesis starts and the user can add nothing more; with `last`, after the others."""
-        if self._finisher is None:
-            self._finisher = _Finisher()
-            # An aspect is called for each construct below its scope, so its scope is an empty one.
-            Aspects.of(Construct(self.stack, "SteadyserveSynthesis")).add(self._finisher)
-        (self._finisher.last_steps if last else self._finisher.steps).append(step)
+        self._finisher.phases[last].append(step)
+
+    def when_complete(self, step: Callable[[], None]) -> None:
+        """Run a step after all those of `at_synth`, when the stack has every resource and permission that it needs."""
+        self._finisher.phases[-1].append(step)
+
+    @cached_property
+    def _finisher(self) -> "_Finisher":
+        finisher = _Finisher()
+        # An aspect is called for each construct below its scope, so its scope is an empty one.
+        Aspects.of(Construct(self.stack, "SteadyserveSynthesis")).add(finisher)
+        return finisher
 
 
 Site = StackState
@@ -79,11 +85,10 @@ def once_per_stack(function: Callable[Concatenate[StackState, _P], _T]) -> Calla
 @jsii.implements(IAspect)
 class _Finisher:
     def __init__(self) -> None:
-        self.steps: deque[Callable[[], None]] = deque()
-        self.last_steps: deque[Callable[[], None]] = deque()
+        self.phases: list[deque[Callable[[], None]]] = [deque(), deque(), deque()]
 
     def visit(self, node: IConstruct) -> None:
-        while queue := self.steps or self.last_steps:
+        while queue := next(filter(None, self.phases), None):
             queue.popleft()()
 
 

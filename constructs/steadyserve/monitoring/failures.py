@@ -48,8 +48,7 @@ def watch_failures(
 @once_per_stack
 def _watched(stack_state: StackState) -> list[_Watched]:
     watched: list[_Watched] = []
-    # Queued twice, to follow every other last step too.
-    stack_state.at_synth(lambda: stack_state.at_synth(lambda: _add_rules(stack_state, watched), last=True), last=True)
+    stack_state.when_complete(lambda: _add_rules(stack_state, watched))
     return watched
 
 
