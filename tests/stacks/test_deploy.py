@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from steadyserve_control.policy import LatencyGoal
+from steadyserve_control.spec.settings import Settings
+from steadyserve_control.spec.stored_policy import policy_from_json
 from tests.support.cdk import command_line as cdk_cli
 from tests.support.cdk.building import EMBEDDED, files_of
 from tests.support.environment import ROOT
@@ -73,3 +76,40 @@ def test_deploy_update_and_destroy(moto, tmp_path):
     assert sagemaker.list_endpoints()["Endpoints"] == sagemaker.list_models()["Models"] == []
     assert scaling.describe_scalable_targets(ServiceNamespace="sagemaker")["ScalableTargets"] == []
     assert scaling.describe_scaling_policies(ServiceNamespace="sagemaker")["ScalingPolicies"] == []
+
+
+def who_scales(moto):
+    """The names of the tracking policies, and the policy in each workload's settings."""
+    scaling = moto.client("application-autoscaling")
+    targets = scaling.describe_scalable_targets(ServiceNamespace="sagemaker")["ScalableTargets"]
+    policies = scaling.describe_scaling_policies(ServiceNamespace="sagemaker")["ScalingPolicies"]
+    assert len(targets) == bool(policies)
+    stored = moto.client("ssm").get_parameters_by_path(Path="/steadyserve", Recursive=True)["Parameters"]
+    goals = [policy_from_json(Settings.from_text(each["Value"]).policy) for each in stored]
+    assert len(moto.client("lambda").list_functions()["Functions"]) == len(goals)
+    return sorted(policy["PolicyName"] for policy in policies), goals
+
+
+def test_a_plain_deploy_hands_scaling_to_a_latency_goal_and_back_and_keeps_the_fleet(moto, tmp_path):
+    tracking = synth(tmp_path / "tracking", endpoint_name="ranker")
+    goal = synth(tmp_path / "goal", endpoint_name="ranker", policy="latency", latency_ms=300)
+    cdk_cli.bootstrap(moto, tracking)
+    # Another stack's change set has the same name.
+    moto.client("cloudformation").create_change_set(
+        StackName="Other",
+        ChangeSetName="cdk-deploy-change-set",
+        ChangeSetType="CREATE",
+        TemplateBody='{"Resources": {}}',
+    )
+    sagemaker, scalers, fleets = moto.client("sagemaker"), [], []
+    for assembly in (tracking, goal, tracking):
+        cdk_cli.cdk("deploy", "--app", assembly, "--require-approval=never", "--no-previous-parameters", env=moto.env)
+        if not fleets:
+            two = [{"VariantName": "AllTraffic", "DesiredInstanceCount": 2}]
+            sagemaker.update_endpoint_weights_and_capacities(EndpointName="ranker", DesiredWeightsAndCapacities=two)
+        live = sagemaker.describe_endpoint(EndpointName="ranker")
+        fleets.append((live["ProductionVariants"][0]["DesiredInstanceCount"], live["EndpointConfigName"]))
+        scalers.append(who_scales(moto))
+    by_aws = (["steadyserve-Cpu", "steadyserve-Invocations"], [])
+    assert scalers == [by_aws, ([], [LatencyGoal(seconds=0.3)]), by_aws]
+    assert fleets == [(2, fleets[0][1])] * 3

@@ -10,7 +10,7 @@ from moto.applicationautoscaling import responses as scaling_responses
 from moto.sagemaker.models import FakeEndpointConfig, SageMakerModelBackend
 from moto.server import ThreadedMotoServer
 
-from tests.support.moto import stacks
+from tests.support.moto import change_sets, stacks
 
 
 def accept_todays_sagemaker():
@@ -27,5 +27,6 @@ def accept_todays_sagemaker():
 
 accept_todays_sagemaker()
 stacks.install()
+change_sets.install()
 ThreadedMotoServer("127.0.0.1", int(sys.argv[1]), verbose=False).start()
 threading.Event().wait()
