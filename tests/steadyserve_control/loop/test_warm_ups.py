@@ -104,7 +104,7 @@ def test_200_new_workloads_warm_up_in_minutes_and_decide_meanwhile(warm_up_s, mi
     surging = world.add("surging", policy=learner, load=JOBS, min_capacity=5)
     world.run(minutes)
     assert all(len(warmed_up_in(world, one)) == 1 for one in (*workloads, surging))
-    assert world.orders(surging)[0][0] < longest_gap
+    assert "resized" in [line["outcome"] for line in world.lines_of(surging)[:longest_gap]]
     for one in workloads:
         outcomes = "".join("-" if line["outcome"] == "skipped" else "x" for line in world.lines_of(one))
         assert "-" * longest_gap not in outcomes
