@@ -166,7 +166,7 @@ def _edit(
 def _override(deployment: Deployment, item: Item, values: Mapping[str, Any], reset: Collection[str]) -> SettingsChange:
     current, deployed, _, problem = effective_settings(deployment, item, _record(item))
     if deployed is None:
-        raise ValueError(f"{problem}; put its previous version back first")
+        raise ValueError(f"{problem}; put its previous version back first, or use the release that wrote it")
     baseline = deployed.live_values()
     if both := values.keys() & set(reset):
         raise ValueError(f"{min(both)} is both set and reset; choose one")

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.transport import HttpError
-from steadyserve_control.loop.item import Item
+from steadyserve_control.loop.item import TEXT_FIELDS, Item
 from steadyserve_control.loop.ports import Deployment, StaleItemError
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PAUSE_ANNOTATION
-
-_FIELDS = ("state", "checksum", "overrides")
 
 
 class SettingsFile:
@@ -32,15 +30,17 @@ class ConfigMapStore:
     def scan(self) -> dict[str, Item]:
         found = self._api.get(self._path)
         metadata, data = found["metadata"], found.get("data", {})
-        item = Item(str(self._key), {name: data[name] for name in _FIELDS if name in data}, metadata["resourceVersion"])
+        item = Item(
+            str(self._key), {name: data[name] for name in TEXT_FIELDS if name in data}, metadata["resourceVersion"]
+        )
         item.set_paused(metadata.get("annotations", {}).get(PAUSE_ANNOTATION, "false").lower() != "false")
         return {item.key: item}
 
     def put(self, item: Item, now: float) -> None:
-        self._write(item, {name: item.fields.get(name) for name in _FIELDS})
+        self._write(item, {name: item.fields.get(name) for name in TEXT_FIELDS})
 
     def delete(self, item: Item) -> None:
-        self._write(item, dict.fromkeys(_FIELDS))
+        self._write(item, dict.fromkeys(TEXT_FIELDS))
 
     def _write(self, item: Item, data: dict[str, str | None]) -> None:
         try:

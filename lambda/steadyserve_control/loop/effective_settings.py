@@ -1,12 +1,15 @@
-"""Which settings apply to a workload now: deployed, overridden, or the last good ones."""
+"""Which settings apply to a workload now: deployed, overridden, the last good ones, or what is known of later ones."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.overrides import read_overrides
 from steadyserve_control.loop.ports import Deployment
 from steadyserve_control.loop.record import Record
+from steadyserve_control.spec.checks import LaterFormatError
 from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.stored_policy import is_built_in, policy_from_json
 
@@ -31,30 +34,37 @@ def effective_settings(
 ) -> EffectiveSettings:
     """Combine the deployed settings and the overrides. ``check`` raises ``ValueError`` for an unusable policy."""
 
-    def check_each(settings: Settings) -> None:
+    def check_each(settings: Settings) -> Settings:
         for one in settings.each_policy:
             check(one)
+        return settings
 
-    try:
-        deployed = Settings.from_text(deployment.text)
-        if deployed.part != deployment.key.part:
-            raise ValueError(f"kind is {deployed.kind!r}, but the workload is a {deployment.key.part}")
-        check_each(deployed)
-    except Exception as error:  # Whatever the text does to its reader, it must not stop other workloads.
-        return EffectiveSettings(_last_good(record, check_each), None, {}, f"{deployment.origin} is damaged: {error}")
-    try:
+    def with_overrides(deployed: Settings) -> EffectiveSettings:
         overrides = read_overrides(deployed, item.read_overrides(), check_each)
-    except Exception as error:
-        return EffectiveSettings(
-            _last_good(record, check_each), deployed, {}, f"the live overrides are damaged: {error}"
-        )
-    return EffectiveSettings(deployed.with_values(overrides) if overrides else deployed, deployed, overrides, None)
+        return EffectiveSettings(deployed.with_values(overrides) if overrides else deployed, deployed, overrides, None)
 
+    def fall_back(error: Exception) -> Settings | None:
+        with suppress(ValueError):
+            if not (good := Settings.from_json(record.good_settings)).partial:
+                return check_each(good)
+        known = None
+        if isinstance(error, LaterFormatError):
+            with suppress(Exception):
+                known = _of_this_kind(deployment, check_each(Settings.known_part(json.loads(deployment.text))))
+                return with_overrides(known).settings
+        return known
 
-def _last_good(record: Record, check: Callable[[Settings], object]) -> Settings | None:
+    deployed = None
     try:
-        settings = Settings.from_json(record.good_settings)
-        check(settings)
-    except ValueError:
-        return None
+        deployed = _of_this_kind(deployment, check_each(Settings.from_text(deployment.text)))
+        return with_overrides(deployed)
+    except Exception as error:  # Whatever the text does to its reader, it must not stop other workloads.
+        what = "the live overrides are" if deployed else f"{deployment.origin} is"
+        problem = f"{what} {error}" if isinstance(error, LaterFormatError) else f"{what} damaged: {error}"
+        return EffectiveSettings(fall_back(error), deployed, {}, problem)
+
+
+def _of_this_kind(deployment: Deployment, settings: Settings) -> Settings:
+    if settings.part != deployment.key.part:
+        raise ValueError(f"kind is {settings.kind!r}, but the workload is a {deployment.key.part}")
     return settings

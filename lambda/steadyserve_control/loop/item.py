@@ -5,16 +5,21 @@ import zlib
 from typing import Any
 
 from steadyserve_control.loop.record import Record
+from steadyserve_control.spec.checks import LaterFormatError
+
+_STAND_IN = "stand_in_"
+TEXT_FIELDS = ("state", "checksum", f"{_STAND_IN}state", f"{_STAND_IN}checksum", "overrides")
 
 
 class Item:
     """A field stays as it was read, even a damaged one, until it is set.
 
     Attributes:
-        fields: Text under ``state``, ``checksum`` and ``overrides``, and ``True`` under ``paused``. A store keeps
-            any others as they are.
+        fields: Text under ``TEXT_FIELDS``, and ``True`` under ``paused``. A store keeps any others as they are.
         revision: The store's own mark of the version that was read; ``None`` for a new item.
         written: When the item was last written, in Unix seconds.
+        keeps_later_record: Whether the record that was read is a later release's. That stays in its place, for the
+            day when the release is back, and this one's stands in beside it.
     """
 
     def __init__(
@@ -24,23 +29,21 @@ class Item:
         self.fields = dict(fields or {})
         self.revision = revision
         self.written = written
+        self.keeps_later_record = False
 
     def read_record(self) -> Record:
         """Return the controller's memory, blank at first. Raise ``ValueError`` if it is damaged."""
-        if "state" not in self.fields and "checksum" not in self.fields:
-            return Record()
-        text = self._text("state")
-        # Damage that still parses, such as an earlier start of a wait, could otherwise scale in early.
-        if self._text("checksum") != _checksum(text):
-            raise ValueError("its checksum is wrong")
         try:
-            return Record.from_json(json.loads(text))
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"it has the wrong shape: {error}") from error
+            return self._record("") or Record()
+        except LaterFormatError:
+            self.keeps_later_record = True
+        return self._record(_STAND_IN) or Record.afresh(json.loads(self._text("state")).get("good_settings"))
 
     def set_record(self, record: Record) -> None:
         text = json.dumps(record.to_json(), separators=(",", ":"), allow_nan=False)
-        self.fields |= {"state": text, "checksum": _checksum(text)}
+        prefix = _STAND_IN if self.keeps_later_record else ""
+        self.fields = {name: value for name, value in self.fields.items() if not name.startswith(_STAND_IN)}
+        self.fields |= {f"{prefix}state": text, f"{prefix}checksum": _checksum(text)}
 
     def read_overrides(self) -> str | None:
         """Return the operator's changes as stored. Raise ``ValueError`` if they are not text."""
@@ -60,6 +63,18 @@ class Item:
         self.fields.pop("paused", None)
         if paused:
             self.fields["paused"] = True
+
+    def _record(self, prefix: str) -> Record | None:
+        if not self.fields.keys() & {f"{prefix}state", f"{prefix}checksum"}:
+            return None
+        text = self._text(f"{prefix}state")
+        # Damage that still parses, such as an earlier start of a wait, could otherwise scale in early.
+        if self._text(f"{prefix}checksum") != _checksum(text):
+            raise ValueError("its checksum is wrong")
+        try:
+            return Record.from_json(json.loads(text))
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"it has the wrong shape: {error}") from error
 
     def _text(self, name: str) -> str:
         text = self.fields.get(name)

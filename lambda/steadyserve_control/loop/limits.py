@@ -69,6 +69,8 @@ def own_limits(settings: Settings, record: Record, proposers: Sequence[Proposer]
     if len(proposers) > 1 and (blind := [one.name for one in proposers if one.seen.known_load is None]):
         yield Limit(f"the load of {' and '.join(blind)} is unknown, so nothing scales in", desired)
     yield Limit("", settings.min_capacity, settings.max_capacity)
+    if settings.partial:  # What could not be read may be a higher minimum, or another policy.
+        yield Limit("a later release wrote some of the settings, so nothing scales in", desired)
 
 
 def first_obstacle(record: Record, capacity: Capacity, *, paused: bool, rival: str | None) -> Limit | None:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from steadyserve_control.spec.checks import LaterFormatError
 from steadyserve_control.spec.settings import Settings
 
 OVERRIDES_FORMAT = 1
@@ -54,6 +55,7 @@ def _parse(text: str) -> tuple[dict[str, Any], Any, dict[str, Any]]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"they are not JSON: {error}") from error
+    LaterFormatError.check(document, OVERRIDES_FORMAT)
     match document:
         case {"format": version, "values": dict(values), "basis": basis, "over": dict(earlier)}:
             if version == OVERRIDES_FORMAT:

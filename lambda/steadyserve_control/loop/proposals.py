@@ -86,10 +86,10 @@ class Proposer:
             if ask_policy and self.answered:
                 with suppress(PolicyError):
                     state = self._runner.decide(replace(seen, can_resize=False), self._bounds, state).state
-        self._memory.policy_state = state
+        self._memory.keep(state, afresh=self.decision.restarted)
 
     def _decide(self) -> None:
-        self._state = self._memory.policy_state
+        self._state = self._memory.state
         try:
             self.decision, self.answered = self._runner.decide(self.seen, self._bounds, self._state), True
         except PolicyError as error:
@@ -104,7 +104,7 @@ class Proposer:
         self.tried_warm_up = True
         try:
             if history := self._loads.history(self._query, self._record, self._runner.traits().warm_up_s):
-                memory.policy_state = self._runner.warm_up(history)
+                memory.keep(self._runner.warm_up(history), afresh=True)
         except Exception as error:
             # A failure to read the history will pass, so only the policy's own use up its attempts.
             memory.warm_ups_left -= isinstance(error, PolicyError)

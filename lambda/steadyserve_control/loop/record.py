@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from steadyserve_control.policy import State
+from steadyserve_control.spec.checks import LaterFormatError, format_of
 from steadyserve_control.spec.settings import Settings, bases_of
 
 RECORD_FORMAT = 3
 """Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
-_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at"}
+_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at", "stand_in"}
 WARM_UP_ATTEMPTS = 3
 _MOST_RESTARTS = 3
 _FORGET_RESTARTS_AFTER_S = 86_400
@@ -56,12 +57,28 @@ class Memory:
     Attributes:
         warm_ups_left: Attempts left at giving the policy its history.
         restarts: How often it has lost its state after a warm-up, with never a day between, last at ``restarted_at``.
+        stand_in: The state that it works on for as long as ``policy_state`` is that of a later release.
     """
 
     policy_state: State = None
     warm_ups_left: int = 0
     restarts: int = 0
     restarted_at: float = 0
+    stand_in: State = None
+
+    @property
+    def state(self) -> State:
+        return self.policy_state if self.stand_in is None else self.stand_in
+
+    def keep(self, state: State, *, afresh: bool) -> None:
+        """Store a new state. One that was begun ``afresh`` never replaces one in a later format."""
+        stored, new = format_of(self.policy_state), format_of(state)
+        if self.stand_in is not None and new >= stored:
+            self.stand_in = None  # The later release is back, and carries on where it stopped.
+        elif (afresh or self.stand_in is not None) and new < stored and (new or state is None):
+            self.stand_in = state
+        else:
+            self.policy_state, self.stand_in = state, None
 
     def note_restart(self, restarted: bool, now: float) -> None:
         """Ask for a new warm-up for a policy that lost its state, unless it keeps losing it."""
@@ -139,6 +156,15 @@ class Record(Memory):
         first, *self.other_memories = [Memory(*(getattr(one, name) for name in vars(Memory()))) for one in memories]
         vars(self).update(vars(first))
 
+    @classmethod
+    def afresh(cls, good_settings: Any) -> Self:
+        """Return a record that knows only the settings, so that each of their policies warms up."""
+        if not (bases := bases_of(good_settings)):
+            return cls()
+        record = cls(good_settings=good_settings)
+        record.set_memories([Memory(warm_ups_left=WARM_UP_ATTEMPTS) for _ in bases])
+        return record
+
     def adopt(self, settings: Settings) -> None:
         """Make these the good settings. A policy keeps its memory for as long as its class and its load stay."""
         if (document := settings.to_json()) == self.good_settings:
@@ -210,9 +236,12 @@ class Record(Memory):
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
+        LaterFormatError.check(document, RECORD_FORMAT)
         values = dict(document)
         if values.pop("format") not in range(1, RECORD_FORMAT + 1):
             raise ValueError(f"its format is {document['format']!r}, not {RECORD_FORMAT}")
+        if unknown := values.keys() - _BLANK.keys():
+            raise LaterFormatError(f"from a later release, which added {min(unknown)}")
         record = cls(**values)
         record.other_memories = [Memory(**one) for one in values.get("other_memories", ())]
         record.order = Order(*record.order) if record.order else None

@@ -12,7 +12,7 @@ from steadyserve_control.loop.overrides import dump_overrides
 from steadyserve_control.loop.policy_runner import PolicyRunner
 from steadyserve_control.loop.ports import BusyError, Deployment, LoadQuery, Ports, RefusedError
 from steadyserve_control.loop.proposals import Proposer, highest, load_query
-from steadyserve_control.loop.record import WARM_UP_ATTEMPTS, Memory, Order, Record, Streak
+from steadyserve_control.loop.record import Order, Record, Streak
 from steadyserve_control.loop.sandbox import PolicyError, Sandbox
 from steadyserve_control.policy import Decision, Traits
 from steadyserve_control.spec.settings import Settings
@@ -62,6 +62,8 @@ class Workload:
         except ValueError as error:
             self.record = Record()
             self._notes.append(f"damaged state restarted the wait ({error})")
+        if item.keeps_later_record:
+            self._notes.append("the state of a later release is kept as it is")
         self._effective = effective_settings(deployment, item, self.record, self._traits_if_built_in)
 
     @property
@@ -96,9 +98,7 @@ class Workload:
         doubted_at = self.record.clock_doubted_at
         if doubted_at is None or not 30 < now - doubted_at < 600:
             return False
-        fresh = [Memory(warm_ups_left=WARM_UP_ATTEMPTS) for _ in self.record.memories]
-        self.record = Record(good_settings=self.record.good_settings)
-        self.record.set_memories(fresh)
+        self.record = Record.afresh(self.record.good_settings)
         self._notes.append("a tick with a wrong clock restarted the wait")
         return True
 

@@ -8,6 +8,21 @@ from typing import Protocol, TypeGuard
 _NUMBER_TOKEN_PREFIX = b"\xfb\xff\x00\x00"
 
 
+class LaterFormatError(ValueError):
+    """What was stored is not damaged, but comes from a later release."""
+
+    @classmethod
+    def check(cls, document: object, newest: int) -> None:
+        if format_of(document) > newest:
+            raise cls(f"in format {format_of(document)}, from a later release, and this one reads up to {newest}")
+
+
+def format_of(document: object) -> int:
+    """Return the version that a stored document carries, or 0."""
+    version = document.get("format") if isinstance(document, dict) else None
+    return version if type(version) is int else 0
+
+
 class Timespan(Protocol):
     """A ``Duration`` of the AWS CDK or of cdk8s."""
 

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from steadyserve_control.spec.bounds import Bounds
-from steadyserve_control.spec.checks import check_choice, check_count, check_number, check_range, is_finite
+from steadyserve_control.spec.checks import (
+    LaterFormatError,
+    check_choice,
+    check_count,
+    check_number,
+    check_range,
+    is_finite,
+)
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import SERVERS
@@ -14,7 +21,7 @@ from steadyserve_control.spec.signals import PERCENT, SIGNALS, Objection, judge_
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 3
-_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3}
+_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
 LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), "queue", "metric")
@@ -71,6 +78,7 @@ class Settings:
     of ``KINDS`` on SageMaker. On another platform it is the ``part`` in the workload's key, such as ``deployment``.
     ``also`` holds any further policies, each with its own load. The highest count that one of them wants wins.
     ``server`` names a row of ``spec.model_servers``, where that changes which of SageMaker's requests count as late.
+    ``partial`` marks settings of which this release could not read all.
     """
 
     kind: str
@@ -85,6 +93,7 @@ class Settings:
     minimums: tuple[ScheduledMinimum, ...] = ()
     also: tuple[tuple[dict[str, Any], LoadSettings], ...] = ()
     server: str | None = None
+    partial: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.kind, str):
@@ -183,12 +192,13 @@ class Settings:
             "also": [{"policy": policy, "load": load.to_json()} for policy, load in self.also],
         }
         used = {name: value for name, value in document.items() if value or name not in _FORMAT_OF_FIELD}
-        return {"format": _format_of(used), **used}
+        return {"format": _format_for(used), **used}
 
     @classmethod
     def from_json(cls, document: Any) -> Self:
         """Read what ``to_json`` returned. Raise ``ValueError`` for anything else."""
-        version = _format_of(document) if isinstance(document, dict) else 1
+        LaterFormatError.check(document, SETTINGS_FORMAT)
+        version = _format_for(document) if isinstance(document, dict) else 1
         if not isinstance(document, dict) or document.get("format") != version:
             raise ValueError(f'the settings are not a JSON object with "format": {version}')
         values = {name: value for name, value in document.items() if name != "format"}
@@ -203,6 +213,12 @@ class Settings:
             raise ValueError(f"the settings have the wrong shape: {error}") from error
 
     @classmethod
+    def known_part(cls, document: dict[str, Any]) -> Self:
+        """Read what this release knows of settings in a later format, since a format only adds fields."""
+        known = {one.name: document[one.name] for one in fields(cls) if one.name in document} | {"partial": True}
+        return cls.from_json(known | {"format": _format_for(known)})
+
+    @classmethod
     def from_text(cls, text: str) -> Self:
         try:
             document = json.loads(text)
@@ -211,12 +227,15 @@ class Settings:
         return cls.from_json(document)
 
 
-def bases_of(document: dict[str, Any] | None) -> list[list[Any]]:
-    """Return the ``basis`` of each policy in stored settings."""
-    return [[one["policy"]["class"], one["load"]] for one in (document, *document.get("also", ()))] if document else []
+def bases_of(document: Any) -> list[list[Any]]:
+    """Return the ``basis`` of each policy in stored settings, or none if they have another shape."""
+    try:
+        return [[one["policy"]["class"], one["load"]] for one in (document, *document.get("also", ()))]
+    except (AttributeError, LookupError, TypeError):
+        return []
 
 
-def _format_of(document: Mapping[str, Any]) -> int:
+def _format_for(document: Mapping[str, Any]) -> int:
     return max(_FORMAT_OF_FIELD.get(name, 1) for name in ("format", *document))
 
 

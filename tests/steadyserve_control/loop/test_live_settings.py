@@ -196,7 +196,7 @@ def test_a_damaged_parameter_is_reported_and_the_last_good_settings_stay(world, 
         lambda text: {"S": text[:-1]},
         lambda text: {"N": "1"},
         lambda text: {"S": text.replace('"max_capacity":7', '"max_capacity":-7')},
-        lambda text: {"S": text.replace('"format":1', '"format":2')},
+        lambda text: {"S": text.replace('"format":1', '"format":0')},
     ],
 )
 def test_damaged_overrides_are_reported_until_a_change_replaces_them(world, damage):

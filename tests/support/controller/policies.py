@@ -155,3 +155,16 @@ class Amnesiac(Learner):
         if state and state["decisions"] >= self.lasts:
             raise KeyError("decisions")
         return super().decide(observation, bounds, state)
+
+
+@dataclass(frozen=True)
+class Versioned:
+    """Counts its decisions, in a state that no earlier version of it can read."""
+
+    version: int
+
+    def decide(self, observation, bounds, state):
+        if state and state["format"] > self.version:
+            raise ValueError("a later format")
+        count = state["count"] + 1 if state else 1
+        return Decision(observation.desired, f"decision {count}", {"format": self.version, "count": count})
