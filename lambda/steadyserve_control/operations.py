@@ -1,6 +1,7 @@
 """Look at and steer the controller's workloads from outside, with a boto3 session.
 
-Bad input raises ``ValueError``. AWS's own errors pass through.
+Bad input raises ``ValueError``. AWS's own errors pass through. The session needs ``ssm:GetParametersByPath`` and
+``ssm:GetParameter`` on ``/steadyserve/workloads``, and ``dynamodb:GetItem`` and ``dynamodb:PutItem`` on the table.
 """
 
 from __future__ import annotations
