@@ -6,6 +6,7 @@ Calls, bytes and metrics are counted. Seconds are simulated, from the latencies 
 import json
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from steadyserve.controller.controller import MAX_WORKLOADS, MEMORY_MB
@@ -115,6 +116,27 @@ def report_calls() -> None:
     print_table(rows)
 
 
+def report_warm_ups() -> None:
+    """Each workload has half an hour of history, and its warm-up is charged a made-up time to compute."""
+    rows = {}
+    for compute_s in (0, 2, 5):
+        world = fleet(MAX_WORKLOADS, LatencyGoal(seconds=1), lambda index: 18, min_capacity=5)
+        world.aws.retention_s = 1800
+        world.aws.after = partial(_charge_warm_up, world, compute_s)
+        while sum("warmed up on" in line.get("reason", "") for line in world.lines) < MAX_WORKLOADS:
+            world.run()
+        ticks = sum("Controller" in line for line in world.lines)
+        skipped = sum(line.get("outcome") == "skipped" for line in world.lines)
+        rows[f"{compute_s} s to compute"] = {"ticks": str(ticks), "reads put off": str(skipped)}
+    print_table(rows)
+
+
+def _charge_warm_up(world: World, seconds: float, operation: str, arguments: dict[str, Any]) -> None:
+    is_history = operation == "get_metric_data" and arguments["EndTime"] - arguments["StartTime"] > 3600
+    if is_history and arguments["MetricDataQueries"][0]["MetricStat"]["Metric"]["MetricName"] == "Invocations":
+        world.aws.sleep(seconds)
+
+
 def steady_costs(size: int, policy: Policy, *, publish_metrics: bool = True) -> dict[str, float]:
     """Return a month's dollars for so many workloads on steady load, by what they are spent on."""
     world = fleet(size, policy, lambda index: 18, publish_metrics=publish_metrics, min_capacity=5)
@@ -137,4 +159,5 @@ def report_costs() -> None:
 
 if __name__ == "__main__":
     report_calls()
+    report_warm_ups()
     report_costs()

@@ -58,6 +58,7 @@ class FakeAws:
         hidden_metrics: Tells which metrics, by name, have no datapoints at all.
         late_s: How much later than usual a metric's points arrive, by its name.
         other_metrics: Values by minute, for a metric's name or an expression's text.
+        retention_s: How far back from the end of a query there are points.
     """
 
     def __init__(self) -> None:
@@ -72,6 +73,7 @@ class FakeAws:
         self.hidden_metrics: Callable[[str], bool] = lambda name: False
         self.late_s: dict[str, float] = {}
         self.metric_status = "Complete"
+        self.retention_s = 15 * 86400
         self.points_per_page = 100_800
         self.before: Hook = lambda operation, arguments: None
         self.after: Hook = lambda operation, arguments: None
@@ -193,7 +195,7 @@ class FakeAws:
         for query in MetricDataQueries:
             if not query.get("ReturnData", True):
                 continue
-            points = self._points(query, StartTime, EndTime)
+            points = self._points(query, max(StartTime, EndTime - self.retention_s), EndTime)
             shown, left = points[skip : skip + room], len(points) > skip + room
             skip, room, more = max(skip - len(points), 0), room - len(shown), more or left
             results.append(
