@@ -13,7 +13,7 @@ from boto3 import Session
 from steadyserve_cli.loadtest.measurements import Subject
 from steadyserve_cli.loadtest.sagemaker import EndpointTarget
 from steadyserve_cli.loadtest.search import Plan, Search
-from steadyserve_cli.loadtest.targets import Target, UrlTarget
+from steadyserve_cli.loadtest.targets import Target, url_target
 from steadyserve_cli.payloads import JSON, Payload
 from steadyserve_cli.simulation.goal import Goal
 
@@ -40,7 +40,7 @@ def main() -> None:
             url = server.stdout.readline().strip()
             print(f"| Target | Requests | Goal | CPU for each | Of one core, at {RATE} a second | A core's worth |")
             print("| --- | --- | --- | --- | --- | --- |")
-            measure("--url", UrlTarget.at(url, {}, None, None))
+            measure("--url", url_target(url, {}, None, None))
             os.environ["AWS_ENDPOINT_URL_SAGEMAKER_RUNTIME"] = url
             session = Session("testing", "testing", region_name="us-east-1")
             subject = Subject("ranker", "sagemaker", 1)

@@ -1,6 +1,5 @@
 """Reads what a user hands over on the command line: text, a file, or standard input."""
 
-import codecs
 import json
 import mimetypes
 import os
@@ -76,9 +75,8 @@ def _read(argument: str) -> tuple[bytes, str | None]:
 
 def decode_text(body: bytes, source: str | None) -> str:
     """Windows tools write byte-order marks and UTF-16, which model servers do not read."""
-    utf_16 = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return body.decode("utf-16" if utf_16 else "utf-8-sig")
+        return body.decode(json.detect_encoding(body))
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{source or 'the payload'} is not UTF-8 text (byte {error.start}); "
@@ -106,13 +104,17 @@ def read_payloads(argument: str, content_type: str | None, *, each_line: bool) -
         each_line: Split any text by line.
     """
     if os.path.isdir(argument):  # noqa: PTH112  Unlike pathlib, it copes with text too long to be a name.
-        return _read_folder(Path(argument), content_type, each_line)
+        files = sorted(path for path in Path(argument).iterdir() if path.is_file() and not path.name.startswith("."))
+        if not files:
+            raise ValueError(f"the folder {argument} holds no files; put one request in each")
+        return [payload for path in files for payload in read_payloads(str(path), content_type, each_line=each_line)]
     named_type = content_type_of(argument.strip())
     if not each_line and (named_type != _JSON_LINES or content_type not in (None, JSON)):
         return [read_payload(argument, content_type)]
     line_type = content_type or (named_type if named_type and named_type.startswith("text/") else JSON)
     payloads = []
-    for number, line in enumerate(_lines(argument), start=1):
+    # Not splitlines(), which also splits at characters that JSON allows inside a string.
+    for number, line in enumerate(re.split(r"\r\n?|\n", decode_text(_read(argument)[0], argument)), start=1):
         if line.strip():
             if line_type == JSON:
                 advice = "put one whole request on each line; for another format, add --content-type"
@@ -121,16 +123,3 @@ def read_payloads(argument: str, content_type: str | None, *, each_line: bool) -
     if not payloads:
         raise ValueError(f"{argument} is empty; put one request on each line")
     return payloads
-
-
-def _read_folder(folder: Path, content_type: str | None, each_line: bool) -> list[Payload]:
-    files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-    if not files:
-        raise ValueError(f"the folder {folder} holds no files; put one request in each")
-    return [payload for path in files for payload in read_payloads(str(path), content_type, each_line=each_line)]
-
-
-def _lines(argument: str) -> list[str]:
-    text = decode_text(read_payload(argument, "text/plain").body, argument)
-    # Not splitlines(), which also splits at characters that JSON allows inside a string.
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")

@@ -172,7 +172,7 @@ def _plan(goal: Goal, options: dict[str, Any]) -> Plan:
 
 def _target(session: Session, endpoint: str, options: dict[str, Any]) -> Target:
     from steadyserve_cli.loadtest.sagemaker import find_target
-    from steadyserve_cli.loadtest.targets import UrlTarget
+    from steadyserve_cli.loadtest.targets import url_target
 
     if options["url"] is not None:
         headers = {"accept": options["accept"]} if options["accept"] else {}
@@ -180,7 +180,7 @@ def _target(session: Session, endpoint: str, options: dict[str, Any]) -> Target:
             if not (match := re.fullmatch(r"([\w-]+):[ \t]*([ -~]*)", header, re.ASCII)):
                 raise click.UsageError("a --header is not a name, a colon and a value, such as 'X-Team: search'")
             headers[match[1].lower()] = match[2]
-        return UrlTarget.at(options["url"], headers, options["deployment"], options["replicas"])
+        return url_target(options["url"], headers, options["deployment"], options["replicas"])
     parameters = {parameter: options[name] for name, parameter in (_INVOKE_PARAMETERS | {"accept": "Accept"}).items()}
     chosen = {name: options[name] for name in ("variant", "component", "replicas", "stream")}
     return find_target(session, endpoint, options=parameters, **chosen)

@@ -19,7 +19,7 @@ from botocore.serialize import create_serializer
 
 from steadyserve_cli.loadtest.answers import BUSY_STATUSES, Answer, Failure, excerpt
 from steadyserve_cli.loadtest.measurements import Subject
-from steadyserve_cli.loadtest.targets import Fleet, count_replicas
+from steadyserve_cli.loadtest.targets import Fleet, Target, count_replicas
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name, read_endpoint
 from steadyserve_cli.operate.model import Endpoint, EndpointError, Part
@@ -57,7 +57,7 @@ class _FramedAnswer(Answer):
         super().end()
 
 
-class EndpointTarget:
+class EndpointTarget(Target):
     """Sends `InvokeEndpoint` with these ``parameters``. ``look`` returns the replicas behind it."""
 
     def __init__(
@@ -77,17 +77,17 @@ class EndpointTarget:
         request = create_serializer("rest-json").serialize_to_request({**parameters, "Body": b""}, operation)
         if (credentials := session.get_credentials()) is None:
             raise NoCredentialsError
-        self._credentials, self._headers = credentials, request["headers"]
+        self._credentials, self._stream = credentials, stream
         self._signed: dict[Payload, tuple[float, dict[str, str]]] = {}
         self._scope = runtime.service_model.signing_name, runtime.region_name
-        self.subject, self.first_fleet, self._look, self._stream = subject, first_fleet, look, stream
-        self.url: str = runtime.endpoint_url.rstrip("/") + request["url_path"]
-        self.ca_file: str | None = os.environ.get("AWS_CA_BUNDLE") or str(get_cert_path(True))
+        url = runtime.endpoint_url.rstrip("/") + request["url_path"]
+        ca_file = os.environ.get("AWS_CA_BUNDLE") or str(get_cert_path(True))
+        super().__init__(subject, url, request["headers"], first_fleet, look, ca_file)
 
     def headers(self, payload: Payload) -> Mapping[str, str]:
         signed_at, headers = self._signed.get(payload, (-math.inf, {}))
         if time.monotonic() - signed_at > _SIGNATURE_REUSED_S:
-            request = AWSRequest("POST", self.url, self._headers | {"Content-Type": payload.content_type}, payload.body)
+            request = AWSRequest("POST", self.url, super().headers(payload), payload.body)
             SigV4Auth(self._credentials.get_frozen_credentials(), *self._scope).add_auth(request)
             headers = dict(request.headers.items())
             self._signed[payload] = time.monotonic(), headers
@@ -107,9 +107,6 @@ class EndpointTarget:
 
     def answer(self) -> Answer:
         return _FramedAnswer() if self._stream else Answer()
-
-    def fleet(self) -> Fleet | None:
-        return self._look()
 
 
 def find_target(
@@ -132,7 +129,12 @@ def find_target(
     part = fleet = None
     with account.optional("the endpoint", only_if_denied=True):
         found = read_endpoint(account, endpoint, component)
-        part = serving_part(found, variant, component)
+        part = named_or_only(found, variant, component, serving(found.parts))
+        if part.kind not in KINDS_WITH_TRAFFIC:
+            raise ValueError(
+                f"the {part.label} of {found.name} is of the kind '{part.kind}', which has no latency for each "
+                "replica; choose a real-time variant, or an inference component with --component"
+            )
         if found.status != "InService" or part.shadow:
             state = "a shadow variant" if part.shadow else found.status
             raise EndpointError(f"{found.name}/{part.name} is {state}; test one that is in service")
@@ -159,17 +161,6 @@ def find_target(
     given = {"EndpointName": name, "TargetVariant": variant, "InferenceComponentName": component, **options}
     parameters = {parameter: value for parameter, value in given.items() if value}
     return EndpointTarget(session, subject, parameters, stream=stream, first_fleet=fleet, look=look)
-
-
-def serving_part(endpoint: Endpoint, variant: str | None, component: str | None) -> Part:
-    """Return the variant or component that is meant. It must answer at once, on replicas of its own."""
-    part = named_or_only(endpoint, variant, component, serving(endpoint.parts))
-    if part.kind not in KINDS_WITH_TRAFFIC:
-        raise ValueError(
-            f"the {part.label} of {endpoint.name} is of the kind '{part.kind}', which has no latency for each replica; "
-            "choose a real-time variant, or an inference component with --component"
-        )
-    return part
 
 
 def _fleet(endpoint: Endpoint, part: Part) -> Fleet:

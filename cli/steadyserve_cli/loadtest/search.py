@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from steadyserve_cli.errors import explain
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Step, Verdict
-from steadyserve_cli.loadtest.sender import Sender, Volley, open_sender
+from steadyserve_cli.loadtest.sender import Request, Sender, Volley, open_sender
 from steadyserve_cli.loadtest.targets import Target
 from steadyserve_cli.payloads import Payload
 from steadyserve_cli.simulation.goal import Goal
@@ -121,23 +121,26 @@ class Search:
 
     async def _first_rate(self, sender: Sender) -> float:
         plan = self._plan
-        latencies, durations = [], []
+        lone = []
         for _ in range(LONE_REQUESTS):
-            start = time.monotonic()
-            latencies.append(await self._lone_latency(sender))
-            durations.append(time.monotonic() - start)
-            await asyncio.sleep(start + 1 / plan.max_rate - time.monotonic())
+            lone.append(await self._lone_request(sender))
+            await asyncio.sleep(lone[-1].due + 1 / plan.max_rate - asyncio.get_running_loop().time())
+        latencies = [request.latency_s or 0 for request in lone]
         if min(latencies) > plan.goal.seconds:
             raise _Stop(Ending.TOO_SLOW, f"the fastest lone request took {format_latency(min(latencies))}")
         # At this rate, even a replica that serves one request at a time is only half busy.
-        gentle = self._target.subject.replicas / 2 / statistics.fmean(durations[1:])
+        gentle = (
+            self._target.subject.replicas
+            / 2
+            / statistics.fmean((one.latency_s or 0) + one.stream_s for one in lone[1:])
+        )
         return min(plan.start_rate or three_digits(gentle), plan.max_rate)
 
-    async def _lone_latency(self, sender: Sender) -> float:
+    async def _lone_request(self, sender: Sender) -> Request:
         request = await sender.one()
         if request.latency_s is None:
             raise _Stop(Ending.ERRORS, f"a lone request failed: {request.failure}")
-        return request.latency_s
+        return request
 
     async def _step(self, sender: Sender, rate: float) -> None:
         offsets = self._offsets(rate)
@@ -160,7 +163,7 @@ class Search:
         if step.failed and step.verdict is Verdict.BROKE:
             # Refusals mean overload only if they end with the load.
             await asyncio.sleep(self._plan.goal.seconds)
-            await self._lone_latency(sender)
+            await self._lone_request(sender)
 
     def _offsets(self, rate: float) -> list[float]:
         count = max(round(rate * self._plan.step_s), _FEWEST_REQUESTS)

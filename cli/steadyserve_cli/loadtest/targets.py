@@ -1,12 +1,10 @@
 """Where the load goes: any HTTP server, or a SageMaker endpoint."""
 
-from __future__ import annotations
-
 import json
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -28,64 +26,40 @@ class Fleet(NamedTuple):
         return f"{self.ready} of {self.desired} replicas ready"
 
 
-class Target(Protocol):
-    """What the load test needs to know of a platform."""
+@dataclass
+class Target:
+    """A server that takes a POST.
 
-    @property
-    def subject(self) -> Subject: ...
-
-    @property
-    def url(self) -> str: ...
-
-    @property
-    def ca_file(self) -> str | None:
-        """The certificates to trust, or ``None`` for the system's."""
-
-    @property
-    def first_fleet(self) -> Fleet | None:
-        """The replicas that `subject` counted, or ``None`` if they cannot be seen."""
-
-    def headers(self, payload: Payload) -> Mapping[str, str]: ...
-
-    def failure(self, response: ClientResponse, body: bytes) -> Failure:
-        """Explain an answer whose status is not a success."""
-
-    def answer(self) -> Answer:
-        """Return a judge for one answer."""
-
-    def fleet(self) -> Fleet | None:
-        """Look at the replicas again."""
-
-
-@dataclass(frozen=True)
-class UrlTarget:
-    """A server that takes a POST. With a ``deployment``, kubectl counts its pods."""
+    Attributes:
+        first_fleet: The replicas that `subject` counted, or ``None`` if they cannot be seen.
+        fleet: Looks at them again.
+        ca_file: The certificates to trust, or ``None`` for the system's.
+    """
 
     subject: Subject
     url: str
     given_headers: Mapping[str, str]
-    deployment: str | None
     first_fleet: Fleet | None
-    ca_file = None
-
-    @classmethod
-    def at(cls, url: str, headers: Mapping[str, str], deployment: str | None, replicas: int | None) -> UrlTarget:
-        name = _without_secrets(url)
-        fleet = _read_deployment(deployment) if deployment else None
-        count = count_replicas(fleet, replicas, name) or 1
-        return cls(Subject(name, "kubernetes" if deployment else None, count), url, headers, deployment, fleet)
+    fleet: Callable[[], Fleet | None]
+    ca_file: str | None = None
 
     def headers(self, payload: Payload) -> Mapping[str, str]:
         return {"content-type": payload.content_type, **self.given_headers}
 
     def failure(self, response: ClientResponse, body: bytes) -> Failure:
+        """Explain an answer whose status is not a success."""
         return Failure(f"HTTP {response.status} {excerpt(body)}", busy=response.status in BUSY_STATUSES)
 
     def answer(self) -> Answer:
+        """Return a judge for one answer."""
         return Answer()
 
-    def fleet(self) -> Fleet | None:
-        return _read_deployment(self.deployment) if self.deployment else None
+
+def url_target(url: str, headers: Mapping[str, str], deployment: str | None, replicas: int | None) -> Target:
+    """With a ``deployment``, kubectl counts its pods."""
+    name, fleet = _without_secrets(url), _read_deployment(deployment)
+    subject = Subject(name, "kubernetes" if deployment else None, count_replicas(fleet, replicas, name) or 1)
+    return Target(subject, url, headers, fleet, lambda: _read_deployment(deployment))
 
 
 def count_replicas(fleet: Fleet | None, given: int | None, name: str) -> int | None:
@@ -118,7 +92,9 @@ def _without_secrets(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _read_deployment(deployment: str) -> Fleet:
+def _read_deployment(deployment: str | None) -> Fleet | None:
+    if not deployment:
+        return None
     namespace, _, name = deployment.rpartition("/")
     where = [f"--namespace={namespace}"] if namespace else []
     command = ["kubectl", "get", "deployment", "--output=json", "--request-timeout=20s", *where, "--", name]

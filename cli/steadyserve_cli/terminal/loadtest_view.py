@@ -17,10 +17,7 @@ from steadyserve_cli.words import format_dollars, format_duration, format_latenc
 from steadyserve_control.policy import Bounds
 
 _ROW = "{:>10}  {:>8}  {:>6}  {:>6}  {:>8}  {:>8}  {}"
-_VERDICTS = {
-    Verdict.HELD: "held",
-    Verdict.BROKE: "broke",
-    Verdict.ERRORS: "errors",
+_UNCOUNTED = {
     Verdict.GENERATOR: "not counted: the generator fell behind",
     Verdict.FLEET_CHANGED: "not counted: the fleet changed",
 }
@@ -81,7 +78,8 @@ class StepTable:
         latencies = ("-" if value is None else format_latency(value) for value in (step.p50_s, step.p99_s))
         counts = (f"{count:,}" for count in (step.requests, step.late, step.failed))
         click.echo(
-            _ROW.format(format_rate(step.per_second), *counts, *latencies, _VERDICTS[step.verdict]), err=self._err
+            _ROW.format(format_rate(step.per_second), *counts, *latencies, _UNCOUNTED.get(step.verdict, step.verdict)),
+            err=self._err,
         )
 
     def clear(self) -> None:

@@ -16,7 +16,7 @@ from aiohttp import web
 
 from steadyserve_cli.loadtest.judging import judge
 from steadyserve_cli.loadtest.sender import open_sender
-from steadyserve_cli.loadtest.targets import UrlTarget
+from steadyserve_cli.loadtest.targets import url_target
 from steadyserve_cli.payloads import Payload
 from steadyserve_cli.simulation.goal import Goal
 from tests.support.environment import free_port
@@ -131,7 +131,7 @@ def test_a_signal_keeps_the_steps_so_far(server, tmp_path, name, status):
 
 def volley_at(server, goal, offsets, on_sent=lambda volley: None):
     async def send():
-        target = UrlTarget.at(server.url, {}, None, None)
+        target = url_target(server.url, {}, None, None)
         async with open_sender(target, [Payload(b"[1]", "application/json")], goal) as sender:
             return await sender.volley(offsets, on_sent)
 
