@@ -7,7 +7,7 @@ from statistics import fmean
 
 from steadyserve_cli.loadtest.measurements import LoadTest, Step, Verdict
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.simulation.server import Server
+from steadyserve_cli.simulation.server import Server, bisect_between
 
 # Steps up to this share of the highest rate that held have hardly any queue, so they show the service times.
 _UNQUEUED_SHARE = {"even": 0.8, "random": 0.4}
@@ -64,11 +64,8 @@ def at_most(queue_at: Callable[[float], Queue], flat_out: float, carried: float,
     """Return the queue with this flat-out rate, or with a lower one if it would carry more than was ever seen."""
     if queue_at(flat_out).rate_within(goal) <= carried:
         return queue_at(flat_out)
-    low, high = carried, flat_out
-    for _ in range(12):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if queue_at(middle).rate_within(goal) <= carried else (low, middle)
-    return queue_at(low)
+    ends = math.log(carried), math.log(flat_out)
+    return queue_at(math.exp(bisect_between(*ends, 12, lambda at: queue_at(math.exp(at)).rate_within(goal) <= carried)))
 
 
 def _pooled(steps: list[Step]) -> tuple[float, float, float]:

@@ -4,21 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from steadyserve_cli.replay.choosing import choose
 from steadyserve_cli.replay.findings import Findings
 from steadyserve_cli.replay.outcome import Outcome, month_basis
-from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
-from steadyserve_cli.replay.ways import IN_CONTROLLER, TRACKING, Candidate, fixed_outcome, latency_goal_outcome
-from steadyserve_cli.simulation.contenders import (
-    FORECAST,
-    FORESIGHT,
-    PEERS,
-    Contest,
-    PolicyFactory,
-    Result,
-    built_in_policies,
-)
+from steadyserve_cli.replay.ways import TRACKING, Candidate, choose, fixed_outcome, latency_goal_outcome
+from steadyserve_cli.simulation.contenders import FORESIGHT, Contest, PolicyFactory, built_in_policies
 from steadyserve_cli.traces.trace import MINUTES_A_DAY, Trace
 from steadyserve_cli.words import format_duration
 
@@ -44,8 +34,9 @@ def run_contenders(
     policies = {**built_in_policies(scenario.fleet), **own}
     outcomes = [latency_goal_outcome(scenario)] if scenario.goal else []
     for name, make in policies.items():
-        result = contest.search(name, make) if target is None else contest.at_target(name, make, target)
-        outcomes.append(_outcome_of(scenario, result, make))
+        result = contest.search(name, make, target)
+        candidate = Candidate(name, make, getattr(make, "keywords", {}))
+        outcomes.append(candidate.outcome(scenario, result.best.target or 0, result.best.run, result.tried))
         on_policy(len(policies))
     fixed = contest.fixed_fleet()
     outcomes.append(fixed_outcome(scenario, fixed.best.run.billed[0], fixed.tried))
@@ -58,25 +49,8 @@ def run_contenders(
     method = [f"Scored: {scenario.trace.stretch(scored)}{warm_up}."]
     if target is None:
         method.append("Each policy has its cheapest target that keeps the goal in those minutes, or else its best.")
-    return Findings(
-        "What each policy would have cost",
-        study,
-        outcomes,
-        choose(kept, month_basis(scored)),
-        scored,
-        scored,
-        scored,
-        method,
-    )
-
-
-def _outcome_of(scenario: Scenario, result: Result, make: PolicyFactory) -> Outcome:
-    name, target, run = result.name, result.best.target, result.best.run
-    assert target is not None
-    if name not in (*IN_CONTROLLER, TRACKING[scenario.platform_name]):
-        return Outcome(name, scenario, run, {"target": target}, (), None if name in PEERS else name, result.tried)
-    settings = {"startup_s": 60.0 * scenario.fleet.startup_minutes} if name == FORECAST else {}
-    return Candidate(name, make, settings).outcome(scenario, target, run, result.tried)
+    best = choose(kept, month_basis(scored))
+    return Findings("What each policy would have cost", study, outcomes, best, scored, scored, scored, method)
 
 
 def verdict(findings: Findings) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from steadyserve_cli.replay.choosing import NEAR_TIE
 from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
+from steadyserve_cli.replay.ways import NEAR_TIE
 from steadyserve_cli.simulation.contenders import FIXED
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 from steadyserve_cli.words import format_dollars, format_rate, format_share, plural

@@ -1,7 +1,7 @@
 """How one way of scaling did: its bill, and what callers saw."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -43,9 +43,7 @@ class Outcome:
         return CONTROLLER_MONTHLY_USD.get(self.controller, min(CONTROLLER_MONTHLY_USD.values()))
 
     def score(self, minutes: range) -> Score:
-        run, trace, end = self.run, self.scenario.trace, minutes.stop
-        until_end = Run(run.ready[:end], run.billed[:end], run.late[:end])
-        return score(until_end, replace(trace, requests=trace.requests[:end]), self.scenario.fleet, minutes.start)
+        return score(self.run, self.scenario.trace, self.scenario.fleet, minutes.start, minutes.stop)
 
     def keeps_goal(self, minutes: range) -> bool:
         return self.score(minutes).missed <= self.scenario.budget

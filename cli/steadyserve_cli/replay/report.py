@@ -9,8 +9,7 @@ from pathlib import Path
 from steadyserve_cli.replay.charts import cost_chart, demand_chart
 from steadyserve_cli.replay.findings import Findings, has_star
 from steadyserve_cli.replay.outcome import BAD_MINUTE_SHARE, Outcome
-from steadyserve_cli.replay.today import AS_IT_RAN
-from steadyserve_cli.replay.ways import HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE
+from steadyserve_cli.replay.ways import AS_IT_RAN, HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE
 from steadyserve_cli.simulation.contenders import FIXED, FORECAST, FORESIGHT, TARGET_TRACKING
 from steadyserve_cli.words import format_share
 

@@ -16,9 +16,10 @@ from steadyserve_cli.replay.curve import fit_curve
 from steadyserve_cli.replay.history import History, IdleError, read_history
 from steadyserve_cli.replay.outcome import MINUTES_A_MONTH, Outcome
 from steadyserve_cli.replay.scenario import Replica, Scenario
-from steadyserve_cli.replay.today import as_given, as_it_ran
+from steadyserve_cli.replay.ways import TODAY, TRACKING, as_it_ran, fixed_outcome
+from steadyserve_cli.simulation.contenders import PEERS
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.simulation.simulator import Fleet, default_capacity
+from steadyserve_cli.simulation.simulator import Fleet, default_capacity, simulate
 from steadyserve_cli.traces.files import read_trace
 from steadyserve_cli.traces.synthetic import synthetic_trace
 from steadyserve_cli.traces.trace import FEWEST_MINUTES, MINUTES_A_DAY, Hints, Trace
@@ -230,20 +231,24 @@ class Gatherer:
 
     def _today(self, scenarios: Sequence[Scenario], history: History | None) -> tuple[Outcome | None, str | None]:
         given, first = self._given, scenarios[0]
-        if given.today_replicas or given.today_target:
-            return as_given(first, given.today_replicas, given.today_target)
+        if replicas := given.today_replicas:
+            return Outcome(TODAY, first, fixed_outcome(first, replicas).run), plural(replicas, "fixed replica")
+        if target := given.today_target:
+            name = TRACKING[first.platform_name]
+            run = simulate(PEERS[name](target=target), first.trace, first.fleet)
+            return Outcome(TODAY, first, run), f"{name} at {target:g} requests a minute"
         if history is None or not history.traffic:
             return None, None
         same = [each for each in scenarios if each.replica.instance_type in (history.instance_type, None)]
         if same or history.instance_type is None or given.instance_type:
-            return as_it_ran((same or scenarios)[0], history), history.set_up
+            return as_it_ran((same or scenarios)[0], history.traffic, history.policy), history.set_up
         # No load test is of the type that runs now, so only its price and what CloudWatch measured are known.
         price = None if first.replica.price is None else self._look_up(history.instance_type, None)
         if price is None or any(minute.late is None for minute in history.traffic):
             self._notes.append(f"What it ran is left out, since no load test is of {history.instance_type}.")
             return None, None
         replica = replace(first.replica, name=history.instance_type, instance_type=history.instance_type, price=price)
-        return as_it_ran(replace(first, replica=replica), history), history.set_up
+        return as_it_ran(replace(first, replica=replica), history.traffic, history.policy), history.set_up
 
 
 def _goal(given: Given, tests: Sequence[LoadTest]) -> Goal | None:

@@ -5,28 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from steadyserve_cli.replay.choosing import choose
+from steadyserve_cli.replay import ways
 from steadyserve_cli.replay.findings import Findings
 from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
-from steadyserve_cli.replay.ways import (
-    HYSTERESIS,
-    IN_CONTROLLER,
-    LATENCY_GOAL,
-    TRACKING,
-    Candidate,
-    candidates,
-    fixed_outcome,
-    latency_goal_outcome,
-)
-from steadyserve_cli.simulation.contenders import FORECAST, Attempt, Contest
-from steadyserve_cli.simulation.simulator import Score
+from steadyserve_cli.replay.ways import HYSTERESIS, IN_CONTROLLER, LATENCY_GOAL, TRACKING, Candidate, choose
+from steadyserve_cli.simulation.contenders import FORECAST, LOWEST_TARGET, Attempt, Contest, Result
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 from steadyserve_cli.words import three_digits
 
-# The lowest target as a share of the capacity, and ratios between targets.
-_LOWEST_TARGET, _FIRST_STRIDE, _CLOSE_ENOUGH = 0.02, 1.15, 1.04
+# Ratios between targets.
+_FIRST_STRIDE, _CLOSE_ENOUGH = 1.15, 1.04
 # The search ends once no target can save more than this share, which is well within a near tie.
 _LEAST_SAVING = 0.02
 # For one setting of Forecast, which is slow to run. The other policies' best targets lie too far apart for a cap.
@@ -46,41 +36,36 @@ class _Tuner:
         trace = replace(scenario.trace, requests=scenario.trace.requests[: earlier.stop])
         budget = scenario.budget * (_SHARE_OF_BUDGET if scenario.goal else 1)
         self._contest = Contest(trace, scenario.fleet, earlier.start, budget)
-        self.candidates = candidates(scenario, earlier.stop)
+        self.candidates = ways.candidates(scenario, earlier.stop)
         self._likely_target = scenario.carried
 
     def without_controller(self) -> list[Outcome]:
         fixed = self._contest.fixed_fleet()
         names = dict.fromkeys(each.name for each in self.candidates if each.name not in IN_CONTROLLER)
-        return [fixed_outcome(self.scenario, fixed.best.run.billed[0], fixed.tried), *map(self.best_of, names)]
+        return [ways.fixed_outcome(self.scenario, fixed.best.run.billed[0], fixed.tried), *map(self.best_of, names)]
 
     def best_of(self, name: str) -> Outcome:
         if name == LATENCY_GOAL:
             return self._latency_goal()
-        best: tuple[Candidate, list[Attempt]] | None = None
+        searched: list[tuple[Candidate, Result]] = []
         for candidate in (each for each in self.candidates if each.name == name):
-            attempts = self._search(candidate, best[1][0] if best else None)
-            if best is None or self._rank(attempts[0].score) < self._rank(best[1][0].score):
-                best = candidate, attempts
+            searched.append((candidate, self._search(candidate, searched[0][1].best if searched else None)))
+            searched.sort(key=lambda pair: self._contest.rank(pair[1].best))
             self._on_candidate()
-        assert best is not None
-        candidate, attempts = best
-        assert attempts[0].target is not None
-        if (
-            name in (TRACKING[self.scenario.platform_name], HYSTERESIS)
-            and attempts[0].score.missed <= self._contest.budget
-        ):
-            self._likely_target = attempts[0].target  # The slower policies that follow start from here.
-        return candidate.outcome(self.scenario, attempts[0].target, tried=[each.score for each in attempts])
+        candidate, result = searched[0]
+        target = result.best.target or 0
+        if name in (TRACKING[self.scenario.platform_name], HYSTERESIS) and result.within_budget:
+            self._likely_target = target  # The slower policies that follow start from here.
+        return candidate.outcome(self.scenario, target, tried=result.tried)
 
-    def _search(self, candidate: Candidate, rival: Attempt | None) -> list[Attempt]:
-        """Return the attempts, with the best first. No target is above a replica's capacity.
+    def _search(self, candidate: Candidate, rival: Attempt | None) -> Result:
+        """Try targets, to beat the ``rival``. No target is above a replica's capacity.
 
         It strides ever further from a likely target until it has passed the budget, and then bisects.
         """
-        capacity, budget = self.scenario.fleet.capacity, self._contest.budget
+        capacity, budget, rank = self.scenario.fleet.capacity, self._contest.budget, self._contest.rank
         target, stride = (rival.target or 0) if rival else self._likely_target, _FIRST_STRIDE
-        lowest, low, high = _LOWEST_TARGET * capacity, 0.0, math.inf
+        lowest, low, high = LOWEST_TARGET * capacity, 0.0, math.inf
         # A lower target costs more, so whatever keeps the budget costs at least what an attempt that missed it did.
         floor, to_beat = 0, rival.score.replica_minutes if rival and rival.score.missed <= budget else math.inf
         attempts = []
@@ -94,26 +79,21 @@ class _Tuner:
             else:
                 high, floor = target, score.replica_minutes
             is_narrow = low >= capacity or high <= max(lowest, low * _CLOSE_ENOUGH * 1.001)
-            is_behind = rival and all(self._rank(each.score) >= self._rank(rival.score) for each in attempts)
+            is_behind = rival and all(rank(each) >= rank(rival) for each in attempts)
             # Until something has kept the budget and something has missed it, the search goes on.
-            is_spent = max(to_beat, high) < math.inf and len(attempts) >= (
-                _RUNS_TO_CATCH_UP if is_behind else _MOST_RUNS
-            )
+            runs = _RUNS_TO_CATCH_UP if is_behind else _MOST_RUNS
+            is_spent = max(to_beat, high) < math.inf and len(attempts) >= runs
             if is_narrow or floor >= (1 - _LEAST_SAVING) * to_beat or (is_spent and candidate.name == FORECAST):
-                break
+                return self._contest.result(candidate.name, attempts)
             if low and high < math.inf:
                 target = math.sqrt(low * high)
             else:
                 target, stride = min(low * stride, capacity) if low else max(high / stride, lowest), stride**2
-        return sorted(attempts, key=lambda attempt: self._rank(attempt.score))
-
-    def _rank(self, score: Score) -> tuple[float, int]:
-        return max(score.missed, self._contest.budget), score.replica_minutes
 
     def _latency_goal(self) -> Outcome:
         """It corrects itself, so it needs no margin; but a stricter percent is tried if it falls short."""
         for share in _LATENCY_GOAL_SHARES:
-            outcome = latency_goal_outcome(self.scenario, share)
+            outcome = ways.latency_goal_outcome(self.scenario, share)
             missed = outcome.score(self._earlier).missed
             if not self.scenario.budget < missed < 3 * self.scenario.budget:
                 break

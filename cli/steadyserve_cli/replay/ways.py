@@ -1,4 +1,4 @@
-"""The ways of scaling that can be deployed: how to simulate each, and the lines that deploy it."""
+"""The ways of scaling: how to simulate each, the lines that deploy it, and which to recommend."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,11 @@ from itertools import pairwise
 from steadyserve_cli.deploy_lines import goal_settings
 from steadyserve_cli.replay.outcome import Outcome
 from steadyserve_cli.replay.scenario import Scenario
-from steadyserve_cli.simulation.contenders import FIXED, FORECAST, TARGET_TRACKING, PolicyFactory
-from steadyserve_cli.simulation.peers import Hpa, Scheduled, TargetTracking, hourly_loads
+from steadyserve_cli.simulation.contenders import FIXED, FORECAST, PEERS, TARGET_TRACKING, PolicyFactory
+from steadyserve_cli.simulation.peers import Hpa, TargetTracking, hourly_loads
 from steadyserve_cli.simulation.simulator import Run, Score, follow, simulate
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
-from steadyserve_control.policy import Bounds, Forecast, Hysteresis, LatencyGoal
+from steadyserve_control.policy import Bounds, Forecast, Hysteresis, LatencyGoal, Traffic
 
 HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE = "Kubernetes HPA", "Hysteresis", "LatencyGoal", "Hourly schedule"
 
@@ -20,6 +20,9 @@ SIMPLEST_FIRST = (FIXED, TARGET_TRACKING, HPA, LATENCY_GOAL, SCHEDULE, HYSTERESI
 """By how much there is to run, and to tune again when the model or the traffic changes."""
 
 IN_CONTROLLER = (HYSTERESIS, FORECAST, LATENCY_GOAL)
+NEAR_TIE = 0.05
+"""A saving under this share is within what another week of traffic would change."""
+TODAY, AS_IT_RAN = "Today", "As it ran"
 TRACKING = {"sagemaker": TARGET_TRACKING, "kubernetes": HPA}
 
 
@@ -34,17 +37,19 @@ class Candidate:
     def outcome(
         self, scenario: Scenario, target: float, run: Run | None = None, tried: Sequence[Score] = ()
     ) -> Outcome:
+        """Without a ``run``, it is simulated over the whole trace."""
         policy, settings = self.make(target=target), {"target": target, **self.settings}
         platform, bounds = scenario.platform, scenario.fleet.bounds
-        if isinstance(policy, Scheduled):
+        run = run or simulate(policy, scenario.trace, scenario.fleet)
+        if isinstance(policy, TargetTracking) and policy.hourly_loads:
             code = _scheduled_lines(scenario, policy)
         elif self.name in IN_CONTROLLER:
             code = platform.policy(bounds, self.name, settings)
-        else:
+        elif self.name == TRACKING[scenario.platform_name]:
             code = platform.tracking(bounds, target, getattr(policy, "cooldown_minutes", None))
-        return _outcome(
-            self.name, scenario, run or simulate(policy, scenario.trace, scenario.fleet), settings, code, tried
-        )
+        else:  # Another platform's autoscaler, or the user's own policy.
+            return Outcome(self.name, scenario, run, settings, (), None if self.name in PEERS else self.name, tried)
+        return _outcome(self.name, scenario, run, settings, code, tried)
 
 
 def candidates(scenario: Scenario, known_minutes: int) -> list[Candidate]:
@@ -62,7 +67,7 @@ def candidates(scenario: Scenario, known_minutes: int) -> list[Candidate]:
         knows_hours = scenario.trace.is_dated and known_minutes >= 2 * MINUTES_A_DAY
         for quantile in (0.5, 0.75, 0.9, 0.97) if knows_hours else ():
             loads = hourly_loads(scenario.trace, known_minutes, quantile)
-            make = partial(Scheduled, hourly_loads=loads, lead_minutes=startup)
+            make = partial(TargetTracking, hourly_loads=loads, lead_minutes=startup)
             found.append(Candidate(SCHEDULE, make, {"percentile": 100 * quantile}))
     outwards: list[dict[str, float]] = [{}, {"upscale_delay_s": 0}]
     inwards: list[dict[str, float]] = [{}, {"downscale_delay_s": 180}, {"downscale_delay_s": 1800}]
@@ -99,7 +104,7 @@ def _outcome(
     return Outcome(name, scenario, run, settings, code if scenario.capacity_known else (), controller, tried)
 
 
-def _scheduled_lines(scenario: Scenario, policy: Scheduled) -> list[str]:
+def _scheduled_lines(scenario: Scenario, policy: TargetTracking) -> list[str]:
     """A higher minimum is set early enough for its replicas to be ready, and a lower one on the hour."""
     bounds = scenario.fleet.bounds
     hourly = [bounds.clamp(policy.minimum(hour)) for hour in range(-1, 24)]
@@ -111,3 +116,18 @@ def _scheduled_lines(scenario: Scenario, policy: Scheduled) -> list[str]:
     bounds = Bounds(min(hourly), bounds.maximum)
     platform = scenario.platform
     return [*platform.tracking(bounds, policy.target, TargetTracking.cooldown_minutes), *platform.schedule(changes)]
+
+
+def choose(outcomes: Sequence[Outcome], minutes: range) -> Outcome | None:
+    """Return the simplest of those that are near the cheapest in these minutes."""
+    costs = [(each.monthly_cost(each.score(minutes)), each) for each in outcomes]
+    near = [(cost, each) for cost, each in costs if all(cost * (1 - NEAR_TIE) <= other for other, _ in costs)]
+    return min(near, key=lambda pair: (SIMPLEST_FIRST.index(pair[1].name), pair[0]), default=(0, None))[1]
+
+
+def as_it_ran(scenario: Scenario, traffic: Sequence[Traffic], controller: str | None) -> Outcome:
+    """Take the replicas that CloudWatch saw, and the late requests too wherever it counted them."""
+    ready = [round(minute.replicas) for minute in traffic]
+    run = follow(ready, scenario.fleet.billed_for(ready), scenario.trace, scenario.fleet)
+    late = [modelled if seen.late is None else seen.late for seen, modelled in zip(traffic, run.late, strict=False)]
+    return Outcome(AS_IT_RAN, scenario, replace(run, late=late), controller=controller)

@@ -1,17 +1,16 @@
 """What a skilled person could have set up, given hindsight, and what AWS's recipe sets up."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from steadyserve_cli.simulation.contenders import Attempt, Contest, PolicyFactory
-from steadyserve_cli.simulation.peers import Hpa, RayServe, Scheduled, TargetTracking, hourly_loads
+from steadyserve_cli.simulation.peers import Hpa, RayServe, TargetTracking, hourly_loads
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 
-# The targets searched, as shares of one replica's capacity, and the ratio at which the search ends.
-_LOWEST_TARGET, _HIGHEST_TARGET, _CLOSE_ENOUGH = 0.02, 1.6, 1.02
+# The search ends with targets that are 2% apart.
+_BISECTIONS = 8
 
 
 class Expert(NamedTuple):
@@ -28,7 +27,7 @@ def rules(contest: Contest) -> Iterator[tuple[str, PolicyFactory]]:
     for quantile in (0.5, 0.75, 0.9, 0.97, 1):
         loads = hourly_loads(contest.trace, contest.first_scored, quantile)
         lead = contest.fleet.startup_minutes
-        yield f"schedule, p{100 * quantile:g}", partial(Scheduled, hourly_loads=loads, lead_minutes=lead)
+        yield f"schedule, p{100 * quantile:g}", partial(TargetTracking, hourly_loads=loads, lead_minutes=lead)
     for delay in (2, 10, 30, 60):
         yield f"Ray Serve, delay {delay}", partial(RayServe, delay_minutes=delay)
     for cooldown in (5, 30, 60):
@@ -44,17 +43,11 @@ def find_expert(contest: Contest) -> Expert | None:
     fixed = quick.fixed_fleet()
     expert = Expert("fixed", fixed.best) if fixed.within_budget else None
     for rule, make in rules(contest):
-        low, high = _LOWEST_TARGET * contest.fleet.capacity, _HIGHEST_TARGET * contest.fleet.capacity
-        while high / low > _CLOSE_ENOUGH:
-            target = math.sqrt(low * high)
-            attempt = quick.attempt(make, target)
+        for attempt in quick.bisect(make, _BISECTIONS):
             cheaper = expert is None or attempt.score.replica_minutes < expert.best.score.replica_minutes
             if attempt.score.missed <= contest.budget:
-                low = target
                 expert = Expert(rule, attempt) if cheaper else expert
-            elif cheaper:
-                high = target
-            else:  # It is already too dear, and a lower target costs more still.
+            elif not cheaper:  # It is already too dear, and a lower target costs more still.
                 break
     return expert
 

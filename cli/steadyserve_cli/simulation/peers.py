@@ -10,13 +10,39 @@ from steadyserve_control.policy.formula import round_up
 
 @dataclass(frozen=True)
 class TargetTracking:
-    """AWS: out after 3 minutes above the target; in after 15 below 90% of it, and a cooldown since a change."""
+    """AWS: out after 3 minutes above the target; in after 15 below 90% of it, and a cooldown since a change.
+
+    Attributes:
+        hourly_loads: The load that scheduled actions keep it ready for in each hour, in UTC from midnight.
+        lead_minutes: How long before its hour a higher minimum is set, so that the replicas are ready.
+    """
 
     target: float
     cooldown_minutes: int = 5
+    hourly_loads: Sequence[float] = ()
+    lead_minutes: int = 5
+
+    def minimum(self, hour: int) -> int:
+        """Return the fewest replicas in an hour."""
+        return round_up(self.hourly_loads[hour % 24] / self.target)
 
     def decide(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
-        return _track(self.target, self.cooldown_minutes, observation, bounds.minimum, bounds.maximum, state)
+        load, desired, least = observation.load, observation.desired, bounds.minimum
+        if self.hourly_loads:
+            now, soon = int(observation.time // 3600), int((observation.time + 60 * self.lead_minutes) // 3600)
+            least = bounds.clamp(self.minimum(now) if now == soon else max(self.minimum(now), self.minimum(soon)))
+        if load is None:
+            return Decision(max(desired, least), "no data", state)
+        above, below, unchanged = state or (0, 0, 0)
+        on_target = self.target * observation.ready
+        above = above + 1 if load > on_target else 0
+        below = below + 1 if load < 0.9 * on_target else 0
+        wanted = min(max(round_up(load / self.target), least), bounds.maximum)
+        scale_out = above >= 3 and wanted > desired
+        scale_in = below >= 15 and unchanged + 1 >= self.cooldown_minutes and wanted < desired
+        if observation.can_resize and (scale_out or scale_in):
+            return Decision(wanted, "in alarm", (above, below, 0))
+        return Decision(max(desired, least), "holding", (above, below, unchanged + 1))
 
 
 @dataclass(frozen=True)
@@ -54,50 +80,9 @@ class Hpa:
         return Decision(bounds.clamp(replicas), "following the load", recent)
 
 
-@dataclass(frozen=True)
-class Scheduled:
-    """Target tracking above a minimum for each hour of the day, as AWS's scheduled actions set it.
-
-    Attributes:
-        hourly_loads: The load to be ready for in each hour, in UTC from midnight.
-        lead_minutes: How long before its hour a higher minimum is set, so that the replicas are ready.
-    """
-
-    target: float
-    hourly_loads: Sequence[float]
-    lead_minutes: int = 5
-
-    def minimum(self, hour: int) -> int:
-        """Return the fewest replicas in an hour."""
-        return round_up(self.hourly_loads[hour % 24] / self.target)
-
-    def decide(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
-        now, soon = int(observation.time // 3600), int((observation.time + 60 * self.lead_minutes) // 3600)
-        least = bounds.clamp(self.minimum(now) if now == soon else max(self.minimum(now), self.minimum(soon)))
-        tracked = _track(self.target, TargetTracking.cooldown_minutes, observation, least, bounds.maximum, state)
-        return tracked if tracked.replicas >= least else Decision(least, "the hour's minimum", tracked.state)
-
-
 def hourly_loads(trace: Trace, minutes: int, quantile: float) -> list[float]:
     """Return a quantile of each hour's requests a minute in the first ``minutes``; 0 for an hour that they lack."""
     hours: list[list[float]] = [[] for _ in range(24)]
     for minute, requests in enumerate(trace.requests[:minutes]):
         hours[(trace.start // 60 + minute) // 60 % 24].append(requests)
     return [sorted(hour)[round(quantile * (len(hour) - 1))] if hour else 0 for hour in hours]
-
-
-def _track(target: float, cooldown: int, observation: Observation, least: int, most: int, state: State) -> Decision:
-    load, desired = observation.load, observation.desired
-    if load is None:
-        return Decision(desired, "no data", state)
-    above, below, unchanged = state or (0, 0, 0)
-    on_target = target * observation.ready
-    above = above + 1 if load > on_target else 0
-    below = below + 1 if load < 0.9 * on_target else 0
-    unchanged += 1
-    wanted = min(max(round_up(load / target), least), most)
-    scale_out = above >= 3 and wanted > desired
-    scale_in = below >= 15 and unchanged >= cooldown and wanted < desired
-    if observation.can_resize and (scale_out or scale_in):
-        return Decision(wanted, "in alarm", (above, below, 0))
-    return Decision(desired, "holding", (above, below, unchanged))

@@ -1,6 +1,7 @@
 """One replica's workers and their queue, under a steady stream of requests."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -83,11 +84,7 @@ class Server:
 
     def highest_rate(self, goal_s: float, late: float) -> float:
         """Return the most requests a minute with at most this share late: 0 if even an idle replica has more."""
-        low, high = 0.0, self.capacity
-        for _ in range(20):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.steady(middle, goal_s).late <= late else (low, middle)
-        return low
+        return bisect_between(0.0, self.capacity, 20, lambda rate: self.steady(rate, goal_s).late <= late)
 
     def slower_than(self, seconds: float) -> float:
         """Return the share of requests that take longer than this without waiting."""
@@ -109,7 +106,13 @@ class Server:
             16 * utilization * workers
         )
         factor = square + (1 - square) * regular / 2 if square < 1 else (1 + square) / 2
-        decay = _cramer_root(utilization, square)
+        # Cramer's root tells how fast long waits die out. A gamma stands in for the service times.
+        decay = bisect_between(
+            1e-9,
+            min(1 / square, 20),
+            30,
+            lambda root: -math.log1p(-root * square) / square < math.log1p(root / utilization),
+        )
         return min(erlang_c * factor / (1 - utilization) * decay, 1), decay * workers / self.mean_service_s
 
     @cached_property
@@ -118,11 +121,9 @@ class Server:
         return NormalDist(math.log(self.mean_service_s) - variance / 2, math.sqrt(variance))
 
 
-def _cramer_root(utilization: float, square: float) -> float:
-    """Return how fast long waits die out, for each service of the whole replica. A gamma stands in for its times."""
-    low, high = 0.0, min(1 / square, 20)
-    for _ in range(30):
-        root = (low + high) / 2
-        below = -math.log1p(-root * square) / square < math.log1p(root / utilization)
-        low, high = (root, high) if below else (low, root)
-    return high
+def bisect_between(low: float, high: float, steps: int, holds: Callable[[float], bool]) -> float:
+    """Return the highest value found for which ``holds`` is true, or ``low``. It must be false for all above it."""
+    for _ in range(steps):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low

@@ -61,6 +61,10 @@ class Fleet:
         """Return the fewest replicas allowed that serve a minute's requests."""
         return self.bounds.clamp(round_up(requests / self.capacity))
 
+    def billed_for(self, ready: list[int]) -> list[int]:
+        """Return the replicas to pay for, if these are to serve in each minute: a replica is billed from its order."""
+        return [max(ready[minute : minute + self.startup_minutes + 1]) for minute in range(len(ready))]
+
     def queues(self) -> Queues | None:
         """Return empty queues for one run."""
         return Queues(self.server, self.goal_s, self.noise_seed or 0) if self.server else None
@@ -173,15 +177,15 @@ def follow(ready: list[int], billed: list[int], trace: Trace, fleet: Fleet) -> R
     return _with_outcomes(Run(ready, billed), trace.requests, served)
 
 
-def score(run: Run, trace: Trace, fleet: Fleet, first_minute: int) -> Score:
-    """Score the minutes from ``first_minute`` on."""
-    requests, capacity = trace.requests[first_minute:], fleet.capacity
-    minutes, total = list(zip(requests, run.ready[first_minute:], strict=True)), sum(requests) or 1
+def score(run: Run, trace: Trace, fleet: Fleet, first_minute: int, end: int | None = None) -> Score:
+    """Score the minutes from ``first_minute`` until ``end``."""
+    requests, capacity = trace.requests[first_minute:end], fleet.capacity
+    minutes, total = list(zip(requests, run.ready[first_minute:end], strict=True)), sum(requests) or 1
     excess = sum(count - ready * capacity for count, ready in minutes if count > ready * capacity)
-    changes = sum(before != after for before, after in pairwise(run.billed[max(first_minute - 1, 0) :]))
-    late = sum(run.late[first_minute:]) / total if run.late else None
+    changes = sum(before != after for before, after in pairwise(run.billed[max(first_minute - 1, 0) : end]))
+    late = sum(run.late[first_minute:end]) / total if run.late else None
     unserved = sum(1 for count, ready in minutes if count and not ready)
-    return Score(len(requests), sum(run.billed[first_minute:]), excess / total, changes, late, unserved)
+    return Score(len(requests), sum(run.billed[first_minute:end]), excess / total, changes, late, unserved)
 
 
 def _with_outcomes(run: Run, requests: Sequence[float], served: list[Served]) -> Run:

@@ -6,9 +6,9 @@ from statistics import fmean
 
 import pytest
 
-from steadyserve_cli.replay.choosing import choose
 from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Replica, Scenario
+from steadyserve_cli.replay.ways import choose
 from steadyserve_cli.simulation.peers import TargetTracking
 from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.simulation.simulator import Fleet, Run, simulate

@@ -122,7 +122,7 @@ def test_the_default_capacity(requests, expected):
 def test_forecast_costs_far_less_than_any_peer_on_scheduled_traffic():
     trace = trace_of(synthetic_trace().requests[: 3 * 1440])
     contest = Contest(trace, Fleet(default_capacity(trace)), 2 * 1440)
-    ours = contest.at_target("Forecast", built_in_policies(FLEET)["Forecast"], contest.fleet.capacity)
+    ours = contest.search("Forecast", built_in_policies(FLEET)["Forecast"], contest.fleet.capacity)
     rivals = [contest.fixed_fleet(), *(contest.search(name, make) for name, make in PEERS.items())]
     assert ours.within_budget
     assert ours.best.score.replica_minutes < 0.8 * min(rival.best.score.replica_minutes for rival in rivals)
