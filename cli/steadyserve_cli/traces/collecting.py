@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from steadyserve_cli.traces.doubt import AmbiguousError
@@ -49,39 +49,26 @@ class Span:
         return self._last[0] - self._first[0]
 
 
-class Events:
-    """Rows that each stand for requests at one moment. Memory grows with the minutes, not with the rows."""
+def count_requests(name: str, rows: Iterable[tuple[int, float, float]], notes: Callable[[int], list[str]]) -> Trace:
+    """Return the trace of rows that each have a line, a time and the requests at that moment.
 
-    def __init__(self) -> None:
-        self._span = Span()
-        self._minutes: dict[int, float] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._minutes)
-
-    def add(self, time: float, count: float, row: int) -> None:
-        """Count requests at ``time``."""
-        minute = int(time // 60)
-        try:
-            self._minutes[minute] += count
-        except KeyError:
-            self._span.include(time, row)
-            self._minutes[minute] = count
-
-    def to_trace(self, name: str, notes: list[str]) -> Trace:
-        """Return the trace. A minute without rows had no requests."""
-        if not self._minutes:
-            raise ValueError("it holds no requests")
-        minutes = sorted(self._minutes)
-        silence, before = max(((later - earlier - 1, earlier) for earlier, later in pairwise(minutes)), default=(0, 0))
-        if silence >= _LONG_SILENCE_MINUTES:
-            notes = [
-                *notes,
-                f"The longest gap between requests, {format_duration(silence * 60)} from "
-                f"{format_time(before * 60 + 60)}, counts as idle.",
-            ]
-        requests = [self._minutes.get(minute, 0.0) for minute in range(minutes[0], minutes[-1] + 1)]
-        return Trace(name, minutes[0] * 60, requests, tuple(notes), bucket_s=0)
+    ``notes`` is called at the end, with the number of rows. Memory grows with the minutes, not with the rows.
+    """
+    span, by_minute, total = Span(), dict[int, float](), 0
+    for line, time, count in rows:
+        total += 1
+        if (minute := int(time // 60)) not in by_minute:
+            span.include(time, line)
+        by_minute[minute] = by_minute.get(minute, 0.0) + count
+    told, minutes = notes(total), sorted(by_minute)
+    if not minutes:
+        raise ValueError("it holds no requests")
+    silence, before = max(((later - earlier - 1, earlier) for earlier, later in pairwise(minutes)), default=(0, 0))
+    if silence >= _LONG_SILENCE_MINUTES:
+        gap = f"{format_duration(silence * 60)} from {format_time(before * 60 + 60)}"
+        told.append(f"The longest gap between requests, {gap}, counts as idle.")
+    requests = [by_minute.get(minute, 0.0) for minute in range(minutes[0], minutes[-1] + 1)]
+    return Trace(name, minutes[0] * 60, requests, tuple(told), bucket_s=0)
 
 
 class Buckets:

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from steadyserve_cli.traces.elapsed import elapsed_unit
-from steadyserve_cli.traces.formats import access_log, cloudwatch, grafana, jmeter, json_records, k6, locust, prometheus
+from steadyserve_cli.traces.formats import access_log, cloudwatch, json_records, load_tests, locust, prometheus
 from steadyserve_cli.traces.layout import delimited_table
 from steadyserve_cli.traces.plain_table import read_table
 from steadyserve_cli.traces.source import Source
@@ -20,8 +20,12 @@ from steadyserve_cli.traces.table import Table
 from steadyserve_cli.traces.trace import Hints, Trace
 
 _DOCUMENT_READERS = (cloudwatch.read_document, prometheus.read_document)
-_EXPORT_READERS = (cloudwatch.read_console_table, grafana.read)
-_LOAD_TEST_READERS = (k6.read, locust.read, jmeter.read)
+_LOAD_TEST_READERS = (load_tests.read_k6, locust.read, load_tests.read_jmeter)
+# How the files start that a load tester writes beside the one that we read.
+_NEAR_MISSES = {
+    "<testResults": "JMeter's XML; save the results with jmeter.save.saveservice.output_format=csv",
+    "Type,Name,Request Count,": "Locust's summary, which has no times; give the _stats_history.csv that lies beside it",
+}
 
 
 def read_trace(path: Path, hints: Hints | None = None) -> Trace:
@@ -54,8 +58,9 @@ def _read(source: Source, hints: Hints) -> Trace:
     source.head = list(islice(source.lines(), len(source.head)))  # Refuses a line that is too long to look into.
     if trace := access_log.read(source, hints):
         return trace
-    jmeter.refuse_xml(source)
-    locust.refuse_summary(source)
+    for start, kind in _NEAR_MISSES.items():
+        if any(line.replace('"', "").lstrip().startswith(start) for line in source.head[:3]):
+            raise ValueError(f"it is {kind}")
     return _read_table(delimited_table(source, hints), hints)
 
 
@@ -83,7 +88,7 @@ def _read_table(table: Table, hints: Hints) -> Trace:
         )
     # These options say how to read the rows, which overrules what a load tester means by them.
     is_described = hints.column is not None or hints.per_request or hints.unit is not None
-    for reader in _EXPORT_READERS if is_described else (*_LOAD_TEST_READERS, *_EXPORT_READERS):
+    for reader in () if is_described else _LOAD_TEST_READERS:
         if trace := reader(table, hints):
             return trace
-    return read_table(table, hints)
+    return cloudwatch.read_console_table(table, hints) or read_table(table, hints)

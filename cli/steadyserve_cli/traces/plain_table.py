@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from steadyserve_cli.traces import names
-from steadyserve_cli.traces.collecting import Buckets, Events, Span, in_order
+from steadyserve_cli.traces.collecting import Buckets, Span, count_requests, in_order
 from steadyserve_cli.traces.columns import EACH_ROW, Head, find_counts
 from steadyserve_cli.traces.counts import is_missing
 from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
@@ -22,14 +23,13 @@ _RATE_WORDS = {"rate", "irate", "increase", "throughput", "per", "ps", "sec", "s
 _STATISTIC_WORDS = {"avg", "average", "mean", "max", "peak", "min"}
 
 
-def read_table(table: Table, hints: Hints, *, is_a_graph: bool = False) -> Trace:
-    """Read the table. In the export of a graph, a series called "requests" may well be a rate."""
+def read_table(table: Table, hints: Hints) -> Trace:
     scan = Scan(table, hints)
     head = Head(table, scan.head())
     columns = find_counts(head, hints)
     if not columns or _are_batches(head, columns, hints):
         return _read_events(scan, head, columns, hints)
-    return _read_buckets(scan, head, columns, hints, is_a_graph)
+    return _read_buckets(scan, head, columns, hints)
 
 
 def _are_batches(head: Head, columns: list[int], hints: Hints) -> bool:
@@ -47,53 +47,53 @@ def _are_batches(head: Head, columns: list[int], hints: Hints) -> bool:
 
 
 def _read_events(scan: Scan, head: Head, columns: list[int], hints: Hints) -> Trace:
-    table, events = scan.table, Events()
+    table, is_settled = scan.table, hints.per_request or hints.add_series or bool(hints.where)
     readers = [scan.counts(column, head.unit_of(column)) for column in columns]
-    is_settled = hints.per_request or hints.add_series or bool(hints.where)
-    kinds: dict[int, set[str]] = {
-        column: set()
-        for column in head.labels
-        if not is_settled and (columns or names.names_a_kind(table.name_of(column)))
-    }
-    http_fields = [
-        column for column in head.others if not is_settled and names.names_an_http_field(table.name_of(column))
-    ]
-    rows = bare_rows = 0
-    for line, time, cells in scan:
-        rows += 1
-        if not readers:
-            events.add(time, 1.0, line)
-        for read in readers:
-            if (count := read(line, cells)) is not None:
-                events.add(time, count, line)
+    labels = [each for each in head.labels if not is_settled and (columns or names.names_a_kind(table.name_of(each)))]
+    kinds: dict[int, set[str]] = {column: set() for column in labels}
+    http_fields = [each for each in head.others if not is_settled and names.names_an_http_field(table.name_of(each))]
+    bare_rows = 0
+
+    def requests() -> Iterator[tuple[int, float, float]]:
+        nonlocal bare_rows
+        for line, time, cells in scan:
+            if not readers:
+                yield line, time, 1.0
+            for read in readers:
+                if (count := read(line, cells)) is not None:
+                    yield line, time, count
+            for column, seen in kinds.items():
+                if len(seen) < _MOST_KINDS:
+                    seen.add(cell(cells, column).strip())
+            if http_fields and not any(cell(cells, column) for column in http_fields):
+                bare_rows += 1
+
+    def notes(rows: int) -> list[str]:
         for column, seen in kinds.items():
-            if len(seen) < _MOST_KINDS:
-                seen.add(cell(cells, column).strip())
-        if http_fields and not any(cell(cells, column) for column in http_fields):
-            bare_rows += 1
+            name = table.name_of(column)
+            if len(seen) > 1 and (names.names_a_kind(name) or any(map(names.names_the_whole, seen))):
+                doubt = f"its rows are of several kinds by {quoted(name)}, perhaps not all requests"
+                raise series_doubt(doubt, name, seen)
+        if columns:
+            summed = ", ".join(quoted(table.name_of(column)) for column in columns)
+            return [f"The column {summed} was added up by minute.", *scan.notes()]
+        if 0 < bare_rows < rows:
+            name = table.name_of(http_fields[0])
+            raise AmbiguousError(
+                f"{bare_rows:,} of its {rows:,} rows have no {quoted(name)}, so they may not be requests",
+                {option("--where", f"{name}=*"): "to leave them out"} | EACH_ROW,
+            )
+        if scan.grain > 60 and scan.grain % 60 == 0 and not hints.per_request:
+            raise AmbiguousError(
+                f"its times are multiples of {format_duration(scan.grain)} apart, so rounding may have made its peaks",
+                {"--time-column NAME": "if another column has exact times", "--per-request": "if these are exact"},
+            )
+        return [f"Each of {plural(rows, 'row')} was read as one request.", *scan.notes()]
 
-    for column, seen in kinds.items():
-        name = table.name_of(column)
-        if len(seen) > 1 and (names.names_a_kind(name) or any(map(names.names_the_whole, seen))):
-            raise series_doubt(f"its rows are of several kinds by {quoted(name)}, perhaps not all requests", name, seen)
-    if columns:
-        summed = ", ".join(quoted(table.name_of(column)) for column in columns)
-        return events.to_trace(table.name, [f"The column {summed} was added up by minute.", *scan.notes()])
-    if 0 < bare_rows < rows:
-        name = table.name_of(http_fields[0])
-        raise AmbiguousError(
-            f"{bare_rows:,} of its {rows:,} rows have no {quoted(name)}, so they may not be requests",
-            {option("--where", f"{name}=*"): "to leave them out"} | EACH_ROW,
-        )
-    if scan.grain > 60 and scan.grain % 60 == 0 and not hints.per_request:
-        raise AmbiguousError(
-            f"its times are multiples of {format_duration(scan.grain)} apart, so rounding may have made its peaks",
-            {"--time-column NAME": "if another column has exact times", "--per-request": "if these are exact"},
-        )
-    return events.to_trace(table.name, [f"Each of {plural(rows, 'row')} was read as one request.", *scan.notes()])
+    return count_requests(table.name, requests(), notes)
 
 
-def _read_buckets(scan: Scan, head: Head, columns: list[int], hints: Hints, is_a_graph: bool) -> Trace:
+def _read_buckets(scan: Scan, head: Head, columns: list[int], hints: Hints) -> Trace:
     table = scan.table
     labels = [column for column in head.labels if column not in columns]
     span = Span(table.row_word)
@@ -113,6 +113,9 @@ def _read_buckets(scan: Scan, head: Head, columns: list[int], hints: Hints, is_a
     are_parts = are_requests and not labels and _are_unlabelled_parts(head, columns[0])
     points, repairs = in_order(series.values(), hints.duplicates or ("add" if are_parts else None))
     if hints.unit is None:
+        # In Grafana's export a series' name is only its legend, so one called "requests" may well be a rate.
+        header = [name.strip() for name in table.header]
+        is_a_graph = header[:1] == ["Time"] or header == ["Series", "Time", "Value"]
         scale = _find_scale(titles, Trend.of(each.values for each in points), is_a_graph)
     else:
         scale = Scale(hints.unit)

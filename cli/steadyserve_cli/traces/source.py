@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import re
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ _NOT_TEXT = {
     b"PAR1": "a Parquet file",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
+# Excel saves in Windows-1252, whose other characters are not valid UTF-8.
+codecs.register_error("as-cp1252", lambda at: (at.object[at.start : at.end].decode("cp1252", "replace"), at.end))  # type: ignore
 
 
 class Source:
@@ -38,7 +41,7 @@ class Source:
             raise ValueError(
                 "it is a tar archive; give the files in it, as with `tar -xOf FILE | steadyserve replay -`"
             )
-        self._encoding = _encoding_of(start)
+        self._encoding = json.detect_encoding(start)
         self.head: list[str] = []
         with self._open() as text:
             while len(self.head) < _HEAD_LINES and (line := text.readline(_LONGEST_LINE + 1)):
@@ -66,7 +69,7 @@ class Source:
             return text.read()
 
     def _open(self) -> TextIO:
-        return io.TextIOWrapper(self._open_bytes(), self._encoding, errors="replace")
+        return io.TextIOWrapper(self._open_bytes(), self._encoding, errors="as-cp1252")
 
     def records(
         self, parse: Callable[[str], list[str] | None], resembles: re.Pattern[str], kind: str, ledger: Ledger
@@ -94,17 +97,3 @@ class Source:
             if start.startswith(magic):
                 return cast(BinaryIO, open_compressed(self._path))
         return self._path.open("rb")
-
-
-def _encoding_of(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start.count(0) > len(start) / 3:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from steadyserve_cli.traces.collecting import Buckets, in_order
-from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.spreading import Points, distances_of, spread, usual_step
 from steadyserve_cli.traces.table import Scan, Table, cell
 from steadyserve_cli.traces.trace import Hints, Trace
@@ -61,9 +60,3 @@ def read(table: Table, hints: Hints) -> Trace | None:
     if tail:
         notes.append(f"The test was running at the last row, whose Requests/s adds {plural(round(tail), 'request')}.")
     return spread(table.name, notes, points, Scale("counter"), None)
-
-
-def refuse_summary(source: Source) -> None:
-    """Point from the file of totals to the one with times."""
-    if source.head[0].replace('"', "").startswith("Type,Name,Request Count,"):
-        raise ValueError("it is Locust's summary, which has no times; give the _stats_history.csv that lies beside it")
