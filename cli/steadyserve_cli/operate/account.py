@@ -1,6 +1,6 @@
 """One account and region, as the operator's commands read it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -61,6 +61,16 @@ class Account:
         note = f"could not read {what}: {why if isinstance(why, str) else explain(why)}"
         if note not in self.unread:
             self.unread.append(note)
+
+
+@contextmanager
+def ignoring(expected: str | Callable[[ClientError], bool]) -> Iterator[None]:
+    """Carry on after an error of AWS's with this code, or one that passes this test."""
+    try:
+        yield
+    except ClientError as error:
+        if not (expected(error) if callable(expected) else code_of(error) == expected):
+            raise
 
 
 def code_of(error: ClientError) -> str:

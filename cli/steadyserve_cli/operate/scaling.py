@@ -72,17 +72,8 @@ def scale(
         deregister: Remove the target, with its policies and schedules. The count stays.
         dry_run: Only plan. `Change.apply` then makes the change.
     """
-    aims = _given(
-        targets or {},
-        invocations=invocations,
-        concurrency=concurrency,
-        backlog=backlog,
-        cpu=cpu,
-        gpu=gpu,
-        memory=memory,
-        gpu_memory=gpu_memory,
-        provisioned_concurrency=provisioned_concurrency,
-    )
+    keywords = {name: value for name, value in locals().items() if name in SIGNALS}
+    aims = _given(targets or {}, keywords)
     units = {name: count for name, count in {"vcpus": vcpus, "gpus": gpus}.items() if count is not None}
     for name, count in units.items():
         check_count(name, count, at_least=1)
@@ -120,7 +111,7 @@ def scale(
     return change.finish(account, dry_run)
 
 
-def _given(by_name: Mapping[str, float | None], **by_keyword: float | None) -> dict[str, float]:
+def _given(by_name: Mapping[str, float | None], by_keyword: Mapping[str, float | None]) -> dict[str, float]:
     given = {signal: value for signal, value in by_keyword.items() if value is not None}
     for signal, value in by_name.items():
         check_choice("a name in targets", signal, [name for name, each in SIGNALS.items() if each.tracks])

@@ -10,15 +10,9 @@ from steadyserve_cli.operate.change.removals import document
 from steadyserve_cli.operate.change.steps import Change, Step
 from steadyserve_cli.operate.change.target_writer import TargetWriter
 from steadyserve_cli.operate.diagnosis import diagnose_scaling, two_controllers
-from steadyserve_cli.operate.model.parts import Endpoint, Part, Scaling
+from steadyserve_cli.operate.model import wording
+from steadyserve_cli.operate.model.parts import SUSPENSIONS, Endpoint, Part, Scaling
 from steadyserve_cli.operate.model.waking import wake_alarm_name
-from steadyserve_cli.operate.model.wording import (
-    controller_name,
-    difference,
-    policy_in_words,
-    schedule_in_words,
-    suspensions,
-)
 from steadyserve_control import operations
 
 # These repeat what the operator has just asked for.
@@ -41,7 +35,8 @@ class Planner:
         elif self._before is not None:
             self._delete_all_but(Scaling(0, 0))
             self._remember_scaling()
-            self._add(f"deregister the target (bounds {_bounds(self._before)})", self._writer.deregister)
+            description = f"deregister the target (bounds {_bounds(self._before)})"
+            self._add(description, self._writer.delete, "deregister_scalable_target")
         if len(self._change.steps) > steps_before:
             self.warn_of_stack(deregisters=wanted is None)
             for finding in diagnose_scaling(replace(self._part, scaling=wanted)):
@@ -57,7 +52,7 @@ class Planner:
         for workload in chosen:
             if workload.paused != paused:
                 self._add(
-                    f"{verb} {controller_name(self._part, workload)}", partial(switch, self._account.session, workload)
+                    f"{verb} {wording.controller_name(self._part, workload)}", switch, self._account.session, workload
                 )
                 if remember:
                     self._saved()["resume_controller"] = True
@@ -86,7 +81,11 @@ class Planner:
         for policy in wanted.policies:
             self._put_policy(policy, wanted.alarms.get(policy["PolicyName"], []))
         for schedule in wanted.schedules:
-            self._put_schedule(schedule)
+            if self._before is None or schedule not in self._before.schedules:
+                description = (
+                    f"put the schedule {schedule['ScheduledActionName']}: {wording.schedule_in_words(schedule)}"
+                )
+                self._add(description, self._writer.put, "put_scheduled_action", schedule)
         # Last, so that a minimum of 0 applies only once the policy that wakes it exists.
         if self._before is not None:
             self._update_target(self._before, wanted)
@@ -98,25 +97,24 @@ class Planner:
                 f"{self._part.label} is {state}, and can be registered only in service; "
                 f"`steadyserve wait {self._endpoint.name}` returns then"
             )
-        paused = f", paused: {suspensions(wanted.suspended)}" if wanted.suspended else ""
-        self._add(
-            f"register the target with bounds {_bounds(wanted)}{paused}{self._effect(wanted)}",
-            lambda: self._writer.register(wanted),
-        )
+        paused = f", paused: {wording.suspensions(wanted.suspended)}" if wanted.suspended else ""
+        description = f"register the target with bounds {_bounds(wanted)}{paused}{self._effect(wanted)}"
+        self._set_target(description, _limits(wanted) | (_suspended(wanted) if wanted.suspended else {}))
 
     def _update_target(self, before: Scaling, wanted: Scaling) -> None:
         if _bounds(before) != _bounds(wanted):
-            self._add(
-                f"change the bounds from {_bounds(before)} to {_bounds(wanted)}{self._effect(wanted)}",
-                lambda: self._writer.set_bounds(wanted),
-            )
-        if set(before.suspended) != set(wanted.suspended):
-            paused = [flag for flag in wanted.suspended if flag not in before.suspended]
-            resumed = [flag for flag in before.suspended if flag not in wanted.suspended]
-            words = [
-                f"{verb} {suspensions(flags)}" for verb, flags in (("pause", paused), ("resume", resumed)) if flags
-            ]
-            self._add("; ".join(words), lambda: self._writer.set_suspended(wanted.suspended))
+            description = f"change the bounds from {_bounds(before)} to {_bounds(wanted)}{self._effect(wanted)}"
+            self._set_target(description, _limits(wanted))
+        paused = [flag for flag in wanted.suspended if flag not in before.suspended]
+        resumed = [flag for flag in before.suspended if flag not in wanted.suspended]
+        if words := [
+            f"{verb} {wording.suspensions(flags)}" for verb, flags in (("pause", paused), ("resume", resumed)) if flags
+        ]:
+            # Without the bounds, which a schedule may have moved since they were read.
+            self._set_target("; ".join(words), _suspended(wanted))
+
+    def _set_target(self, description: str, arguments: Json) -> None:
+        self._add(description, self._writer.put, "register_scalable_target", arguments)
 
     def _effect(self, wanted: Scaling) -> str:
         count = self._part.desired
@@ -127,45 +125,33 @@ class Planner:
 
     def _put_policy(self, policy: Json, alarms: list[Json]) -> None:
         name = policy["PolicyName"]
-        words = policy_in_words(policy, self._part, alarms)
+        words = wording.policy_in_words(policy, self._part, alarms)
         description = f"add the policy {name}: {words}"
         if self._before and (old := _named(self._before.policies, "PolicyName").get(name)):
             old_alarms = self._before.alarms.get(name, [])
             if old == policy and all(self._is_attached(alarm, old_alarms) for alarm in alarms):
                 return
-            description = f"change the policy {name} {difference(policy_in_words(old, self._part, old_alarms), words)}"
-        self._add(description, lambda: self._writer.put_policy(policy, alarms))
+            description = f"change the policy {name} {wording.difference(wording.policy_in_words(old, self._part, old_alarms), words)}"
+        self._add(description, self._writer.put_policy, policy, alarms)
 
     def _is_attached(self, alarm: Json, attached: list[Json]) -> bool:
         """Somebody else's alarm is left as it is. Our own must also be as we wrote it."""
         live = _named(attached, "AlarmName").get(alarm["AlarmName"])
         return live is not None and (alarm["AlarmName"] != wake_alarm_name(self._part) or alarm.items() <= live.items())
 
-    def _put_schedule(self, schedule: Json) -> None:
-        if self._before is None or schedule not in self._before.schedules:
-            description = f"put the schedule {schedule['ScheduledActionName']}: {schedule_in_words(schedule)}"
-            self._add(description, lambda: self._writer.put_schedule(schedule))
-
     def _delete_all_but(self, wanted: Scaling) -> None:
-        if self._before is None:
-            return
-        for policy in self._before.policies:
-            if policy["PolicyName"] not in _named(wanted.policies, "PolicyName"):
-                self._delete_policy(policy, self._before.alarms.get(policy["PolicyName"], []))
-        for schedule in self._before.schedules:
-            if schedule["ScheduledActionName"] not in _named(wanted.schedules, "ScheduledActionName"):
-                self._delete_schedule(schedule)
-
-    def _delete_policy(self, policy: Json, alarms: list[Json]) -> None:
-        self._remember_scaling()
-        description = f"delete the policy {policy['PolicyName']}: {policy_in_words(policy, self._part, alarms)}"
-        self._add(description, lambda: self._writer.delete_policy(policy["PolicyName"], alarms))
-
-    def _delete_schedule(self, schedule: Json) -> None:
-        self._remember_scaling()
-        name = schedule["ScheduledActionName"]
-        description = f"delete the schedule {name}: {schedule_in_words(schedule)}"
-        self._add(description, lambda: self._writer.delete_schedule(name))
+        before = self._before or Scaling(0, 0)
+        for name, policy in _named(before.policies, "PolicyName").items():
+            if name not in _named(wanted.policies, "PolicyName"):
+                self._remember_scaling()
+                alarms = before.alarms.get(name, [])
+                description = f"delete the policy {name}: {wording.policy_in_words(policy, self._part, alarms)}"
+                self._add(description, self._writer.delete_policy, name, alarms)
+        for name, schedule in _named(before.schedules, "ScheduledActionName").items():
+            if name not in _named(wanted.schedules, "ScheduledActionName"):
+                self._remember_scaling()
+                delete = partial(self._writer.delete, "delete_scheduled_action", ScheduledActionName=name)
+                self._add(f"delete the schedule {name}: {wording.schedule_in_words(schedule)}", delete)
 
     def _remember_scaling(self) -> None:
         if self._before:
@@ -179,12 +165,20 @@ class Planner:
         saved: Json = self._change.removed["parts"].setdefault(self._part.key, {})
         return saved
 
-    def _add(self, description: str, action: Callable[[], object]) -> None:
-        self._change.steps.append(Step(self._part.label, description, lambda progress: action()))
+    def _add(self, description: str, action: Callable[..., object], *arguments: object) -> None:
+        self._change.steps.append(Step(self._part.label, description, lambda progress: action(*arguments)))
 
 
 def _bounds(scaling: Scaling) -> str:
     return f"{scaling.min_capacity}-{scaling.max_capacity}"
+
+
+def _limits(scaling: Scaling) -> Json:
+    return {"MinCapacity": scaling.min_capacity, "MaxCapacity": scaling.max_capacity}
+
+
+def _suspended(scaling: Scaling) -> Json:
+    return {"SuspendedState": {flag: flag in scaling.suspended for flag in SUSPENSIONS}}
 
 
 def _named(items: list[Json], key: str) -> dict[str, Json]:

@@ -14,9 +14,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import click
-from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Account, Json, code_of, is_denied, may_pass
+from steadyserve_cli.operate.account import Account, Json, ignoring, is_denied, may_pass
 from steadyserve_cli.operate.model.parts import Endpoint
 from steadyserve_cli.operate.model.tracking import signal_of
 from steadyserve_control.spec.kinds import canonical
@@ -37,15 +36,12 @@ class Removals:
         self._folder = f"{_PARAMETER_ROOT}/{canonical(endpoint.name)}"
         digest = hashlib.sha256(canonical(endpoint.arn).encode()).hexdigest()[:12]
         self._local = Path(click.get_app_dir("steadyserve"), "removed", f"{canonical(endpoint.name)}-{digest}")
-        self._in_account = True
+        self._in_account = False
         texts = {str(path): path.read_text("ascii", "replace") for path in self._local.glob("*.saved")}
-        try:
+        with ignoring(is_denied):
             found = account.every("ssm", "get_parameters_by_path", "Parameters", Path=self._folder, Recursive=True)
             texts |= {each.get("Name", self._folder): each.get("Value", "") for each in found}
-        except ClientError as error:
-            if not is_denied(error):
-                raise
-            self._in_account = False
+            self._in_account = True
         copies = sorted((_decode(where, text) for where, text in texts.items()), key=lambda copy: copy["time"])
         # An endpoint of the same name may have come before this one.
         self._copies = {copy["part"]: copy for copy in copies if copy["endpoint_created"] == self._created}
@@ -72,16 +68,13 @@ class Removals:
         for key in keys:
             self._file(key).unlink(missing_ok=True)
             if self._in_account and key in self._copies:
-                try:
+                with ignoring("ParameterNotFound"):
                     self._account.client("ssm").delete_parameter(Name=f"{self._folder}/{key}")
-                except ClientError as error:
-                    if code_of(error) != "ParameterNotFound":
-                        raise
 
     def _put_parameter(self, key: str, text: str) -> bool:
         if not self._in_account:
             return False
-        try:
+        with ignoring(lambda error: not may_pass(error)):
             self._account.client("ssm").put_parameter(
                 Name=f"{self._folder}/{key}",
                 Description="Autoscaling that steadyserve removed. `steadyserve scale --restore-last` puts it back.",
@@ -90,11 +83,8 @@ class Removals:
                 Tier="Intelligent-Tiering",
                 Overwrite=True,
             )
-        except ClientError as error:
-            if may_pass(error):
-                raise
-            return False
-        return True
+            return True
+        return False
 
     def _file(self, key: str) -> Path:
         return self._local / f"{key.replace('/', '.')}.saved"

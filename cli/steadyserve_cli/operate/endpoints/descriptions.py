@@ -5,7 +5,7 @@ from dataclasses import replace
 from boto3 import Session
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Account, Json, is_throttled
+from steadyserve_cli.operate.account import Account, Json, ignoring, is_throttled
 from steadyserve_cli.operate.model.parts import Container, Endpoint, EndpointError, Part, Pool
 from steadyserve_control.aws.sagemaker import component_counts, is_missing, variant_counts
 from steadyserve_control.spec.kinds import Kind
@@ -69,27 +69,19 @@ def _describe(account: Account, name: str) -> Json:
     region = account.session.region_name
     if name.startswith("arn:") and region and f":{region}:" not in name:
         raise ValueError(f"{name} is not in {region}; pass its region with --region")
-    try:
-        description: Json = account.client("sagemaker").describe_endpoint(EndpointName=endpoint_name(name))
-    except ClientError as error:
-        if not is_missing(error):
-            raise
-        raise EndpointError(
-            f"there is no endpoint {endpoint_name(name)!r} in {region}; "
-            "check --region and --profile, or list the endpoints with `steadyserve status`"
-        ) from error
-    return description
+    with ignoring(is_missing):
+        return dict(account.client("sagemaker").describe_endpoint(EndpointName=endpoint_name(name)))
+    raise EndpointError(
+        f"there is no endpoint {endpoint_name(name)!r} in {region}; "
+        "check --region and --profile, or list the endpoints with `steadyserve status`"
+    )
 
 
 def _read_config(account: Account, name: str) -> Json | None:
     """An endpoint outlives its config, which tools delete after an update that they took for a success."""
-    try:
-        config: Json = account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name)
-    except ClientError as error:
-        if not is_missing(error):
-            raise
-        return None
-    return config
+    with ignoring(is_missing):
+        return dict(account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name))
+    return None
 
 
 def _variants(description: Json, config: Json, *, is_async: bool) -> list[Part]:
@@ -157,12 +149,8 @@ def _components(account: Account, endpoint: str, only: str | None) -> list[Part]
     names = sorted(summary["InferenceComponentName"] for summary in listed)
     parts = []
     for name in [only] if only in names else names:
-        try:
+        with ignoring(is_missing):  # It may have been deleted since it was listed.
             description = account.client("sagemaker").describe_inference_component(InferenceComponentName=name)
-        except ClientError as error:
-            if not is_missing(error):  # Else it was deleted since it was listed.
-                raise
-        else:
             parts.append(_component(endpoint, description))
     return parts
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Account, code_of
+from steadyserve_cli.operate.account import Account, ignoring
 from steadyserve_cli.operate.endpoints.descriptions import read_tags
 from steadyserve_cli.operate.model.parts import Endpoint, Part
 
@@ -29,13 +29,9 @@ def target_id(part: Part) -> str:
 
 def _owner(account: Account, physical_id: str, what: str) -> str | None:
     resources = []
-    with account.optional(f"which stack owns {what}"):
-        try:
-            found = account.client("cloudformation").describe_stack_resources(PhysicalResourceId=physical_id)
-            resources = found.get("StackResources", [])
-        except ClientError as error:
-            if code_of(error) != "ValidationError":  # Else no stack has it.
-                raise
+    with account.optional(f"which stack owns {what}"), ignoring("ValidationError"):  # No stack has it.
+        found = account.client("cloudformation").describe_stack_resources(PhysicalResourceId=physical_id)
+        resources = found.get("StackResources", [])
     # The answer is the stack's first 100 resources, and deleted stacks are reported for 90 days.
     own = [item for item in resources if item.get("PhysicalResourceId") == physical_id] or resources
     return next((item.get("StackName") for item in own if not item["ResourceStatus"].startswith("DELETE")), None)
