@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 _CONNECT_TIMEOUT_S = 10
 
 
+def account_options(function: Callable[..., None]) -> Callable[..., None]:
+    function = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(function)
+    function = click.option("--region", metavar="NAME", help="By default AWS_REGION, or else the profile's.")(function)
+    return click.option("--profile", metavar="NAME", help="An AWS profile.")(function)
+
+
 def aws_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add `--profile`, `--region` and `--json`, and call the function with `session` and `as_json`.
 
@@ -23,9 +29,7 @@ def aws_options(function: Callable[..., None]) -> Callable[..., None]:
     Put this decorator last, just above the function.
     """
 
-    @click.option("--profile", metavar="NAME", help="An AWS profile.")
-    @click.option("--region", metavar="NAME", help="By default AWS_REGION, or else the profile's.")
-    @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+    @account_options
     @functools.wraps(function)
     def with_session(*, profile: str | None, region: str | None, **options: Any) -> None:
         with one_line_errors():

@@ -16,8 +16,7 @@ import click
 
 from steadyserve_cli.aws_options import aws_options
 from steadyserve_cli.terminal.lines import confirm, echo_json, echo_labelled
-from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
-from steadyserve_cli.terminal.options import duration_option
+from steadyserve_cli.terminal.options import PERCENT_ON_TIME, POSITIVE, Finite, Latency, duration_option
 from steadyserve_cli.words import option
 
 if TYPE_CHECKING:

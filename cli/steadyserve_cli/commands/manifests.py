@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from steadyserve_cli.terminal.numbers import Latency
-from steadyserve_cli.terminal.options import duration_option
+from steadyserve_cli.terminal.options import Latency, duration_option
 
 
 def pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

@@ -9,7 +9,7 @@ import click
 
 from steadyserve_cli.commands.study_options import study_options
 from steadyserve_cli.terminal.lines import echo_json
-from steadyserve_cli.terminal.numbers import POSITIVE
+from steadyserve_cli.terminal.options import POSITIVE
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study

@@ -10,24 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steadyserve_cli.aws_options import one_line_errors, open_session
-from steadyserve_cli.terminal.numbers import PERCENT_ON_TIME, POSITIVE, Finite, Latency
-from steadyserve_cli.terminal.options import zone_option
+from steadyserve_cli.aws_options import account_options, one_line_errors, open_session
+from steadyserve_cli.terminal.options import PERCENT_ON_TIME, POSITIVE, Finite, Latency, pairs, zone_option
 from steadyserve_cli.traces.trace import TIME_UNITS, Hints
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _option = functools.partial(click.option, show_default=True)
-
-
-def _split_pairs(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
-) -> tuple[tuple[str, str], ...]:
-    for text in texts:
-        if "=" not in text[1:]:
-            raise click.BadParameter(f"{text!r} is not NAME=VALUE, such as path=/predict")
-    return tuple((name, value) for name, _, value in (text.partition("=") for text in texts))
 
 
 # Each is named after the field of `Hints` that it fills.
@@ -46,7 +36,7 @@ FILE_OPTIONS = [
         "--where",
         multiple=True,
         metavar="NAME=VALUE",
-        callback=_split_pairs,
+        callback=pairs,
         help="Read only the rows or series with this value in this column or label; * stands for any text.",
     ),
     click.option("--add-series", is_flag=True, help="Add up all the series, or all the columns of counts."),
@@ -55,7 +45,7 @@ FILE_OPTIONS = [
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, for numbers such as 1,234."),
     zone_option("UTC", "Of times that name no zone, such as Europe/Paris."),
 ]
-_OPTIONS = [
+_OPTIONS: list[Callable[..., Any]] = [
     click.argument("trace", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)),
     _option("--loadtest", "loadtests", type=_FILE, multiple=True, help="From `steadyserve loadtest`; requests queue."),
     _option("--latency", type=Latency(), show_default="the load test's", help="The goal, such as 300ms."),
@@ -96,7 +86,6 @@ _OPTIONS = [
     _option("--today-replicas", type=click.IntRange(min=1), help="Compare with this fixed fleet."),
     _option("--today-target", type=POSITIVE, help="Compare with tracking this many requests a minute on each replica."),
     _option("--report", type=_FILE, metavar="FILE.html", help="Also write a page with advice and plots."),
-    _option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     _option("--endpoint", metavar="NAME", help="Read this endpoint's history from CloudWatch, instead of TRACE."),
     _option("--variant", metavar="NAME", help="Needed if the endpoint has several."),
     _option("--component", metavar="NAME", help="One inference component of the endpoint."),
@@ -106,8 +95,7 @@ _OPTIONS = [
         default=14,
         help="Of the endpoint's history; CloudWatch keeps minutes for 15.",
     ),
-    _option("--profile", metavar="NAME", help="An AWS profile."),
-    _option("--region", metavar="NAME", help="By default AWS_REGION, or else the profile's."),
+    account_options,
     *FILE_OPTIONS,
 ]
 

@@ -1,19 +1,27 @@
 """`reset`: take the autoscaling away and return to a fixed count."""
 
+from contextlib import suppress
+from functools import cached_property, partial
+
 from boto3 import Session
 
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.change.edits import check_reaches_zero
 from steadyserve_cli.operate.change.planner import Planner
 from steadyserve_cli.operate.change.removals import Removals
-from steadyserve_cli.operate.change.resizing import Resizer
 from steadyserve_cli.operate.change.steps import Change, Step
 from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
-from steadyserve_cli.operate.model.parts import Endpoint, Part
+from steadyserve_cli.operate.model.parts import Endpoint, EndpointError, Part
 from steadyserve_cli.operate.model.selection import named_or_all, serving
-from steadyserve_cli.operate.polling import Progress, silent
-from steadyserve_control.spec.checks import check_count
+from steadyserve_cli.operate.polling import Deadline, Progress, silent
+from steadyserve_cli.operate.waiting import NO_REASON, POLL_S, watch
+from steadyserve_control.aws.sagemaker import resize
+from steadyserve_control.loop.ports import BusyError
+from steadyserve_control.spec.checks import check_count, check_number
 from steadyserve_control.spec.kinds import UPDATING, Kind
+
+# How long a read may still show the count from before an order.
+_STALE_READS_S = 60
 
 
 def reset(
@@ -47,7 +55,7 @@ def reset(
     account = Account(session)
     found = read_set_up(account, endpoint, component)
     parts = named_or_all(found, variant, component)
-    resizer = Resizer(account, timeout_s)
+    resizer = _Resizer(account, timeout_s)
     change = Change(found.name)
     resizes = []
     for part in parts:
@@ -69,7 +77,9 @@ def reset(
                 change.warn(f"with no autoscaling, no request will wake {part.label} from zero")
     # Shrinking first frees the quota, and the room on shared instances, that growing needs.
     for part, wanted in sorted(resizes, key=lambda resize: resize[1] > (resize[0].desired or 0)):
-        change.steps.append(_resize_step(resizer, part, wanted))
+        resizing = f"resize from {part.desired or 0} to {part.count(wanted)}, and wait"
+        description = f"keep it at {part.count(wanted)}" if part.desired == wanted else resizing
+        change.steps.append(Step(part.label, description, partial(resizer.resize, part, wanted)))
     change.keep_removed(Removals(account, found), parts, whole=True)
     return change.finish(account, dry_run, progress)
 
@@ -109,9 +119,40 @@ def _check_resizable(endpoint: Endpoint, part: Part) -> None:
             )
 
 
-def _resize_step(resizer: Resizer, part: Part, wanted: int) -> Step:
-    if part.desired == wanted:
-        description = f"keep it at {part.count(wanted)}"
-    else:
-        description = f"resize from {part.desired or 0} to {part.count(wanted)}, and wait"
-    return Step(part.label, description, lambda progress: resizer.resize(part, wanted, progress))
+class _Resizer:
+    """Sets counts, one part at a time as SageMaker demands, and makes sure that each one holds."""
+
+    def __init__(self, account: Account, timeout_s: float) -> None:
+        check_number("timeout_s", timeout_s, at_least=0)
+        self._account, self._timeout_s = account, timeout_s
+
+    @cached_property
+    def _deadline(self) -> Deadline:
+        """It starts with the first resize, so that time at a prompt does not count."""
+        return Deadline(self._timeout_s)
+
+    def resize(self, part: Part, count: int, progress: Progress) -> None:
+        component = part.name if part.is_component else None
+        ordered_at, started = None, False
+        for seen in watch(self._account, part.endpoint, component, self._deadline, POLL_S, progress):
+            (now,) = named_or_all(seen, None if component else part.name, component)
+            if seen.status in UPDATING or now.status in UPDATING:
+                started = ordered_at is not None
+            elif now.status != "InService":
+                raise EndpointError(f"{now.label} is {now.status}: {_reason(seen, now)}")
+            elif now.desired == count:
+                if (now.current or 0) == count:
+                    return
+            elif ordered_at is None:
+                with suppress(BusyError):  # Another update got there first.
+                    client = self._account.client("sagemaker")
+                    resize(client, now.workload_key, count, max_concurrency=now.max_concurrency)
+                    ordered_at = self._deadline.elapsed_s
+                    progress(f"ordered {now.count(count)} for {now.name}")
+            elif started or self._deadline.elapsed_s - ordered_at > _STALE_READS_S:
+                went_back = f"{now.label} went back to {now.count(now.desired)} instead of {count}"
+                raise EndpointError(f"{went_back}: {_reason(seen, now)}")
+
+
+def _reason(endpoint: Endpoint, part: Part) -> str:
+    return part.failure_reason or endpoint.failure_reason or NO_REASON

@@ -72,6 +72,7 @@ def scale(
         deregister: Remove the target, with its policies and schedules. The count stays.
         dry_run: Only plan. `Change.apply` then makes the change.
     """
+    # Each signal that had a keyword before `targets` existed keeps it.
     keywords = {name: value for name, value in locals().items() if name in SIGNALS}
     aims = _given(targets or {}, keywords)
     units = {name: count for name, count in {"vcpus": vcpus, "gpus": gpus}.items() if count is not None}

@@ -19,8 +19,9 @@ from steadyserve_cli.operate.model.selection import named_or_only, serving
 from steadyserve_cli.operate.model.tracking import signal_of
 from steadyserve_cli.operate.model.wording import suspensions
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.traces.collecting import Buckets
+from steadyserve_cli.traces.spreading import Points, spread
 from steadyserve_cli.traces.trace import FEWEST_MINUTES, MINUTES_A_DAY, Gaps, Trace
+from steadyserve_cli.traces.units import Scale
 from steadyserve_cli.words import format_duration, format_time, plural
 from steadyserve_control.aws.cloudwatch import MetricError, MetricWindow
 from steadyserve_control.aws.series import series_of
@@ -129,11 +130,9 @@ def _invocations(window: MetricWindow, kind: Kind, key: WorkloadKey, part: Part 
         if part.kind not in KINDS_WITH_TRAFFIC:
             raise ValueError(f"{name} is {part.kind}, and {seen}; choose a real-time variant or a component")
         raise IdleError(f"{name} is {'nearly ' * bool(busy)}idle: {seen}", part)
-    buckets = Buckets("datapoint")
-    for number, (start, count) in enumerate(points.items(), start=1):
-        buckets.add(start, count, number)
     notes = [f"It has been idle since {format_time(busy[-1])} UTC."] * (window.end - busy[-1] > 60 * MINUTES_A_DAY)
-    return buckets.to_trace(f"{name} in CloudWatch", notes, "count", gaps or "zero", step=60)
+    series = Points(*zip(*sorted(points.items()), strict=True))
+    return spread(f"{name} in CloudWatch", notes, [series], Scale("count"), gaps or "zero", step=60)
 
 
 def _traffic(

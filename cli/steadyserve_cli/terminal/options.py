@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import math
 import re
 from collections.abc import Callable
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import click
@@ -34,14 +36,18 @@ def _zone(context: click.Context, parameter: click.Parameter, name: str | None) 
         raise click.ClickException(f"--timezone is {name!r}; give a name such as Europe/Paris or UTC") from None
 
 
-def named_values(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     """The callback for `NAME=VALUE` words."""
-    values: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not (name and equals) or name in values:
-            raise click.BadParameter(f"{pair!r} should be NAME=VALUE, with each name given once")
-        values[name] = text
+    for text in texts:
+        if not text.partition("=")[0] or "=" not in text:
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
+    return tuple(text.partition("=")[::2] for text in texts)
+
+
+def named_values(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Likewise, where a name may stand only once."""
+    if len(values := dict(pairs(context, parameter, texts))) < len(texts):
+        raise click.BadParameter(f"a name stands twice in {' '.join(texts)!r}; give NAME=VALUE once for each")
     return values
 
 
@@ -55,3 +61,34 @@ def seconds(context: click.Context, parameter: click.Parameter, text: str | None
         )
     length = float(match[1]) * _UNITS[match[2]]
     return int(length) if length.is_integer() else length
+
+
+class Finite(click.FloatRange):
+    """A range that also refuses NaN and infinity."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+class Latency(click.ParamType):  # type: ignore[type-arg]
+    """A time in seconds. It needs a unit, since 300 could mean either."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s)", str(value).strip().lower())
+        if match is None:
+            self.fail(f"{value!r} is not a latency; give a number with its unit, such as 300ms or 1.5s", param, ctx)
+        seconds = float(match[1]) / (1000 if match[2] == "ms" else 1)
+        if not 0.001 <= seconds <= 3600:
+            self.fail(f"{value!r} is out of range; give a latency from 1ms to 3600s", param, ctx)
+        return seconds
+
+
+POSITIVE = Finite(min=0, min_open=True)
+PERCENT_ON_TIME = Finite(50, 100, max_open=True)

@@ -4,11 +4,13 @@ import math
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
-from steadyserve_cli.traces.doubt import AmbiguousError
-from steadyserve_cli.traces.spreading import NEGLIGIBLE, Points, spread
-from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, Duplicates, Gaps, Trace, Unit
-from steadyserve_cli.traces.units import Scale
+from steadyserve_cli.traces.counts import check_count, is_missing
+from steadyserve_cli.traces.spreading import NEGLIGIBLE, Points
+from steadyserve_cli.traces.table import Ledger
+from steadyserve_cli.traces.times import TimeReader
+from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, AmbiguousError, Duplicates, Hints, Trace
 from steadyserve_cli.words import FIRST_DATED_S, format_duration, format_time, plural
 
 _DAY_S = 86400
@@ -77,8 +79,8 @@ class Buckets:
     The series of one file share a ``span``.
     """
 
-    def __init__(self, row_word: str = "line", span: Span | None = None) -> None:
-        self._span = span or Span(row_word)
+    def __init__(self, span: Span | None = None) -> None:
+        self._span = span or Span()
         # By day, so that sorting never holds more than a day's rows as Python objects.
         self._days: dict[int, tuple[array[int], array[float]]] = {}
 
@@ -103,11 +105,6 @@ class Buckets:
     def times_by_day(self) -> dict[int, Sequence[int]]:
         """Return the rows' times in no order, under the number of their day."""
         return {day: times for day, (times, _) in self._days.items()}
-
-    def to_trace(self, name: str, notes: list[str], unit: Unit, gaps: Gaps | None, step: int | None = None) -> Trace:
-        """Return the trace, with each bucket spread evenly over its minutes. ``step`` is a bucket's seconds."""
-        points, repairs = in_order([self], None)
-        return spread(name, [*notes, *repairs], points, Scale(unit), gaps, step)
 
     def _day(self, day: int) -> "tuple[array[int], array[float]]":
         if day not in self._days:
@@ -162,3 +159,22 @@ def _conflict(doubt: str) -> AmbiguousError:
             "--timezone NAME": "if the clocks went back then",
         },
     )
+
+
+def collect(series: Iterable[Iterable[tuple[Any, Any]]], hints: Hints) -> tuple[list[Buckets], list[str]]:
+    """Return the buckets of each series that a metric store gave, and a note on the datapoints without a value."""
+    result, span, ledger = [], Span("datapoint"), Ledger()
+    times = TimeReader(hints.timezone, hints.date_order, unit=hints.time_unit or "s")
+    for points in series:
+        result.append(buckets := Buckets(span=span))
+        for number, point in enumerate(points, start=1):
+            try:
+                time, value = point
+                if is_missing(str(value)):
+                    ledger.leave_out("without a value", number)
+                    continue
+                seconds, count = times.read(str(time)), check_count(float(value))
+            except ValueError as error:
+                raise ValueError(f"datapoint {number}: {error}") from error
+            buckets.add(seconds, count, number)
+    return result, ledger.notes("datapoint")

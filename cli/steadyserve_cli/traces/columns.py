@@ -9,12 +9,11 @@ from itertools import filterfalse, islice, pairwise
 
 from steadyserve_cli.traces import names
 from steadyserve_cli.traces.counts import is_missing, looks_like_number, split_unit
-from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import SHORTEST_EVIDENT_STEP_S
 from steadyserve_cli.traces.table import Ledger, Table, cell, named_column
 from steadyserve_cli.traces.times import is_time_of_day, looks_like_time
-from steadyserve_cli.traces.trace import Hints
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, option, quoted
 
 EACH_ROW = {"--per-request": "if each row is one request"}
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from steadyserve_cli.traces.doubt import AmbiguousError, quoted
-from steadyserve_cli.traces.trace import DecimalMark
+from steadyserve_cli.traces.trace import AmbiguousError, DecimalMark, quoted
 from steadyserve_cli.traces.units import stated_scale
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "undefined", "no data", "--", "\u2013", "\u2014"}

@@ -5,11 +5,10 @@ from collections import Counter
 from itertools import islice
 from statistics import correlation, median
 
-from steadyserve_cli.traces.doubt import AmbiguousError, quoted
 from steadyserve_cli.traces.names import names_a_time, words_of
 from steadyserve_cli.traces.table import Ledger, Table, cell, find_column
 from steadyserve_cli.traces.times import SPREADSHEET_DAYS, looks_like_time, small_number
-from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, Hints
+from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, AmbiguousError, Hints, quoted
 from steadyserve_cli.words import format_duration
 
 _UNITS = {"s": "s sec secs second seconds", "ms": "ms millis milliseconds", "us": "us micros", "min": "minute minutes"}

@@ -8,12 +8,11 @@ from steadyserve_cli.traces import names
 from steadyserve_cli.traces.collecting import Buckets, Span, count_requests, in_order
 from steadyserve_cli.traces.columns import EACH_ROW, Head, find_counts
 from steadyserve_cli.traces.counts import is_missing
-from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.series import Key, series_doubt, settle_series
 from steadyserve_cli.traces.spreading import SHORTEST_EVIDENT_STEP_S, spread
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, Trace, option, quoted
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale, unit_doubt
 from steadyserve_cli.words import format_duration, plural
 

@@ -5,10 +5,9 @@ from collections.abc import Collection
 
 from steadyserve_cli.traces import names
 from steadyserve_cli.traces.collecting import Buckets, Span
-from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import distances_of, usual_step
-from steadyserve_cli.traces.trace import Hints
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, option, quoted
 from steadyserve_cli.words import plural
 
 Key = tuple[int, tuple[str, ...]]

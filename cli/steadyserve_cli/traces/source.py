@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from steadyserve_cli.traces.doubt import quoted
 from steadyserve_cli.traces.table import Ledger, Row
+from steadyserve_cli.traces.trace import quoted
 
 _SNIFFED_BYTES = 64 * 1024
 _HEAD_LINES = 300

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from steadyserve_cli.traces.doubt import AmbiguousError
-from steadyserve_cli.traces.trace import Gaps, Trace
+from steadyserve_cli.traces.trace import AmbiguousError, Gaps, Trace
 from steadyserve_cli.traces.units import Scale
 from steadyserve_cli.words import format_duration, format_time, plural
 

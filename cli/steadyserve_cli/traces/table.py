@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from steadyserve_cli.traces.counts import CountReader
-from steadyserve_cli.traces.doubt import AmbiguousError, quoted
 from steadyserve_cli.traces.times import TimeReader
-from steadyserve_cli.traces.trace import DecimalMark, Hints
+from steadyserve_cli.traces.trace import AmbiguousError, DecimalMark, Hints, quoted
 from steadyserve_cli.words import plural
 
 Row = tuple[int, list[str]]

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from steadyserve_cli.traces.counts import looks_like_number
-from steadyserve_cli.traces.doubt import AmbiguousError, option
 from steadyserve_cli.traces.names import names_a_time
 from steadyserve_cli.traces.table import cell, named_column
 from steadyserve_cli.traces.times import TimeReader, is_time_of_day, looks_like_time
-from steadyserve_cli.traces.trace import Hints
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, option
 
 _DATE_ALONE = re.compile(r"\w+([-/., ]+\w+){2,3}")
 # Two columns whose distance varies by less than this, as a request's start and end do, give the same trace.

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
-from steadyserve_cli.traces.doubt import AmbiguousError, quoted
-from steadyserve_cli.traces.trace import TIME_UNITS, DateOrder
+from steadyserve_cli.traces.trace import TIME_UNITS, AmbiguousError, DateOrder, quoted
 from steadyserve_cli.words import FIRST_DATED_S
 
 _EPOCH = datetime(1970, 1, 1)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from steadyserve_cli.traces.doubt import AmbiguousError
-from steadyserve_cli.traces.trace import MEANING_OF_UNIT, Unit
+from steadyserve_cli.traces.trace import MEANING_OF_UNIT, AmbiguousError, Unit
 from steadyserve_cli.words import format_duration
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

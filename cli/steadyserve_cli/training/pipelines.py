@@ -41,10 +41,10 @@ class Pipeline:
                 raise ValueError(f"{self.name} has no run {run!r}; --attach alone takes the newest") from error
         filters: list[dict[str, Any]] = [{"statusFilter": "RUNNING"}, {}]
         for wanted in filters:
-            if found := client.list_executions(stateMachineArn=self.state_machine, maxResults=1, **wanted)[
+            for found in client.list_executions(stateMachineArn=self.state_machine, maxResults=1, **wanted)[
                 "executions"
             ]:
-                return found[0]["name"]
+                return found["name"]
         raise ValueError(f"{self.name} has not run yet; start it with `steadyserve train {self.name}`")
 
     def execution_arn(self, run: str) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from boto3 import Session
+from botocore.exceptions import ClientError
+
 from steadyserve_cli.errors import explain
 from steadyserve_cli.operate.account import may_pass
-from steadyserve_cli.training.jobs import JobWatcher
 from steadyserve_cli.training.pipelines import Pipeline
 
 POLL_S = 5
@@ -61,7 +63,7 @@ class _Progress:
         self._history = pipeline.session.client("stepfunctions").get_paginator("get_execution_history")
         self._arn = pipeline.execution_arn(run)
         self._last_event = 0
-        self._jobs: dict[str, JobWatcher] = {}
+        self._jobs: dict[str, _JobWatcher] = {}
 
     def news(self) -> Iterator[str]:
         for page in self._history.paginate(executionArn=self._arn):
@@ -83,7 +85,7 @@ class _Progress:
             request = json.loads(event["taskScheduledEventDetails"]["parameters"])
             kind = "Training" if "TrainingJobName" in request else "Processing"
             if (name := request[f"{kind}JobName"]) not in self._jobs:
-                self._jobs[name] = JobWatcher(self._session, kind, name)
+                self._jobs[name] = _JobWatcher(self._session, kind, name)
                 cluster = request.get("ResourceConfig") or request["ProcessingResources"]["ClusterConfig"]
                 yield f"  job {name} on {cluster['InstanceCount']} x {cluster['InstanceType']}"
 
@@ -98,3 +100,61 @@ def _reason(cause: str | None) -> str | None:
         return str(json.loads(cause or "")["errorMessage"])
     except (ValueError, KeyError, TypeError):
         return cause
+
+
+class _JobWatcher:
+    """Reads what one job has said since it was last asked. `kind` is `Training` or `Processing`."""
+
+    def __init__(self, session: Session, kind: str, name: str) -> None:
+        self._sagemaker = session.client("sagemaker")
+        self._logs = session.client("logs")
+        self._kind = kind
+        self._name = name
+        self._group = f"/aws/sagemaker/{kind}Jobs"
+        self._positions: dict[str, str] = {}
+        self._stages_seen: set[tuple[str, str]] = set()
+        self._denied = False
+
+    def news(self) -> Iterator[str]:
+        if self._denied:
+            return
+        try:
+            if self._kind == "Training":
+                yield from self._stages()
+            yield from self._log_lines()
+        except ClientError as error:
+            code = error.response["Error"]["Code"]
+            if code == "AccessDeniedException":
+                self._denied = True
+                yield f"(the job's output is not shown: {error.response['Error']['Message']})"
+            # The job or its log may not exist yet, and throttling passes. The next look catches up.
+            elif code not in ("ValidationException", "ResourceNotFoundException", "ThrottlingException"):
+                raise
+
+    def _stages(self) -> Iterator[str]:
+        job = self._sagemaker.describe_training_job(TrainingJobName=self._name)
+        for transition in job.get("SecondaryStatusTransitions", []):
+            if (stage := (transition["Status"], str(transition["StartTime"]))) not in self._stages_seen:
+                self._stages_seen.add(stage)
+                yield f"{transition['Status']}: {transition.get('StatusMessage', '')}".removesuffix(": ")
+
+    def _log_lines(self) -> Iterator[str]:
+        pages = self._logs.get_paginator("describe_log_streams").paginate(
+            logGroupName=self._group, logStreamNamePrefix=f"{self._name}/"
+        )
+        for stream in list(pages.search("logStreams[].logStreamName || `[]`")):
+            host = stream.partition("/")[2].rpartition("-")[0]  # <job>/algo-1-<start time>
+            for message in self._read(stream):
+                yield from (f"{host} | {line}" for line in message.splitlines())
+
+    def _read(self, stream: str) -> Iterator[str]:
+        """An empty page is not the end of a stream; getting the same token back is."""
+        while True:
+            position: dict[str, Any] = {"nextToken": self._positions[stream]} if stream in self._positions else {}
+            page = self._logs.get_log_events(
+                logGroupName=self._group, logStreamName=stream, startFromHead=True, **position
+            )
+            yield from (event.get("message", "") for event in page.get("events", []))
+            if page.get("nextForwardToken") in (None, position.get("nextToken")):
+                return
+            self._positions[stream] = page["nextForwardToken"]

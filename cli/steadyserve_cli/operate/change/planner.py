@@ -131,7 +131,8 @@ class Planner:
             old_alarms = self._before.alarms.get(name, [])
             if old == policy and all(self._is_attached(alarm, old_alarms) for alarm in alarms):
                 return
-            description = f"change the policy {name} {wording.difference(wording.policy_in_words(old, self._part, old_alarms), words)}"
+            old_words = wording.policy_in_words(old, self._part, old_alarms)
+            description = f"change the policy {name} {wording.difference(old_words, words)}"
         self._add(description, self._writer.put_policy, policy, alarms)
 
     def _is_attached(self, alarm: Json, attached: list[Json]) -> bool:

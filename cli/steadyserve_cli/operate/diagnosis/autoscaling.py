@@ -6,7 +6,6 @@ from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.diagnosis.findings import ERROR, WARNING, Finding, Found, judged
 from steadyserve_cli.operate.model.parts import STEPS, TRACKING, Part, Scaling
 from steadyserve_cli.operate.model.tracking import (
-    CUSTOM,
     DEVICES,
     dimensions_of,
     full_scale,
@@ -22,6 +21,7 @@ from steadyserve_cli.operate.model.wording import number, suspensions
 from steadyserve_cli.words import option
 from steadyserve_control.spec.metrics import Measure, Metric
 from steadyserve_control.spec.signals import POLICY_PREFIX, judge_percent
+from steadyserve_control.spec.tracking import CUSTOM
 
 
 def diagnose_scaling(part: Part) -> list[Finding]:

@@ -10,14 +10,12 @@ from dataclasses import replace
 from typing import Any
 
 from steadyserve_cli.traces import names
-from steadyserve_cli.traces.collecting import Buckets, in_order
+from steadyserve_cli.traces.collecting import Buckets, collect, in_order
 from steadyserve_cli.traces.columns import Head
-from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
-from steadyserve_cli.traces.formats.datapoints import collect
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import distances_of, spread
 from steadyserve_cli.traces.table import Scan, Table, cell
-from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, Trace, option, quoted
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale, unit_doubt
 from steadyserve_cli.words import plural
 

@@ -8,13 +8,11 @@ from itertools import pairwise
 from typing import Any
 
 from steadyserve_cli.traces import names
-from steadyserve_cli.traces.collecting import in_order
-from steadyserve_cli.traces.doubt import AmbiguousError, option, quoted
-from steadyserve_cli.traces.formats.datapoints import collect
+from steadyserve_cli.traces.collecting import collect, in_order
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import spread
 from steadyserve_cli.traces.table import row_filter
-from steadyserve_cli.traces.trace import Hints, Trace
+from steadyserve_cli.traces.trace import AmbiguousError, Hints, Trace, option, quoted
 from steadyserve_cli.traces.units import Scale, Trend, stated_scale
 from steadyserve_cli.words import plural
 
