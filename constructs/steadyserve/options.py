@@ -1,13 +1,18 @@
-"""Explains a keyword that a call does not take."""
+"""Passes the keywords of a call on, and explains one that it does not take."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+
+def keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The `locals()` of a method that has just begun, to pass its keywords on without listing them again."""
+    return {name: value for name, value in arguments.items() if name not in ("self", "scope", "id", "__class__")}
 
 
 def explain_keywords(**refusals: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:

@@ -49,9 +49,11 @@ def merged(permissions: Iterable[Permission]) -> list[Permission]:
     return [replace(permission, resources=tuple(resources)) for permission, resources in groups.items()]
 
 
-def use_key(key: kms.IKey | None) -> list[Permission]:
-    """Read and write S3 objects that are encrypted with a key."""
-    return [Permission(("kms:Decrypt", "kms:Encrypt", "kms:GenerateDataKey"), (key.key_arn,))] if key else []
+def use_key(key: kms.IKey | None, *, through: str | None = None) -> list[Permission]:
+    """Read and write what is encrypted with a key, and with `through` only by way of that service."""
+    actions = ("kms:Decrypt", "kms:Encrypt", "kms:GenerateDataKey")
+    condition = ("StringEquals", "kms:ViaService", (through,)) if through else None
+    return [Permission(actions, (key.key_arn,), condition=condition)] if key else []
 
 
 def grant(grantee: iam.IPrincipal, permissions: Iterable[Permission]) -> None:

@@ -60,6 +60,11 @@ class StackState:
         """Run a step after all those of `at_synth`, when the stack has every resource and permission that it needs."""
         self._finisher.phases[-1].append(step)
 
+    def finish(self) -> None:
+        """Run the steps that are left, for one that needs the results of another stack's."""
+        if "_finisher" in vars(self):
+            self._finisher.visit(self.stack)
+
     @cached_property
     def _finisher(self) -> "_Finisher":
         finisher = _Finisher()

@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from aws_cdk import Annotations, CfnResource, RemovalPolicy
+from aws_cdk import Annotations, CfnResource, Names, RemovalPolicy, Token
 from aws_cdk import aws_iam as iam
-from constructs import Construct
+from constructs import Construct, IConstruct
 
 from steadyserve.checks import TOKEN_PATTERN
 from steadyserve.company.keys import let_logs_use, write_encrypted_logs
+from steadyserve.company.late_key import finished_policies
 from steadyserve.company.network import JOIN_VPC
-from steadyserve.company.rules import Rules
+from steadyserve.company.rules import Rules, retention_days, when_rules_come
 from steadyserve.permissions import Permission, attach_policy, explain, grant, statement_of
 from steadyserve.synthesis import StackState
 
@@ -44,13 +45,13 @@ class FunctionSetup:
             encryption_key=rules.kms_key,
             removal_policy=RemovalPolicy.RETAIN if rules.log_retention else RemovalPolicy.DESTROY,
         )
-        self.is_own_role = rules.role is None
         self.role = rules.role or role or iam.Role(scope, "Role", assumed_by=iam.ServicePrincipal(_LAMBDA))
-        # The function waits for all of a role's own policy. If others added to that, it could wait for itself.
-        self._policy = None if self.is_own_role else attach_policy(scope, "FunctionPolicy", [self.role], [])
+        self.is_own_role = True
+        self._policy: iam.Policy | None = None
         self._granted: list[Permission] = []
-        if self._policy:
-            self._stack_state.at_synth(self._check_shared_role, last=True)
+        if rules.role:
+            self._share_role()
+        when_rules_come(scope, self.follow)
 
     @property
     def write_logs(self) -> Permission:
@@ -63,13 +64,13 @@ class FunctionSetup:
         return not isinstance(resource, iam.CfnPolicy) or bool(self._stack_state.stack.resolve(resource.roles))
 
     def allow(self, permissions: Iterable[Permission]) -> None:
-        if self._policy is None:
-            grant(self.role, permissions)
-            return
         for permission in permissions:
             self._granted.append(permission)
-            self._policy.add_statements(statement_of(permission))
-            explain(self._policy, permission)
+            if self._policy is None:
+                grant(self.role, [permission])
+            else:
+                self._policy.add_statements(statement_of(permission))
+                explain(self._policy, permission)
 
     def allow_by_managed_policy(self, id: str, permissions: Iterable[Permission]) -> None:
         """For more than the role's inline policies hold. Call it after `protect`."""
@@ -94,29 +95,67 @@ class FunctionSetup:
     def protect(self, function: Construct) -> None:
         """Grant what the key and the VPC call for, and create the function after all that it needs."""
         self._function = function
-        key, network = self.rules.kms_key, self.rules.network
-        if key:
-            let_logs_use(self.scope, key)
-            # Lambda decrypts the variables in the role's name, as DynamoDB does a table, even for a write.
-            self.allow([Permission(("kms:Decrypt",), (key.key_arn,)), write_encrypted_logs(self._stack_state, key)])
-        if network:
-            self.allow([JOIN_VPC])
-            network.precede(function, self.services)
-        if self._policy:
-            function.node.add_dependency(self._policy)
+        self._protect(self.rules)
 
     def adopt(self, function: CfnResource) -> None:
         """The same for a function of the CDK's, which takes none of these arguments but the role."""
         function.add_property_override("LoggingConfig", {"LogGroup": self.log_group.log_group_name})
-        if self.rules.kms_key:
-            function.add_property_override("KmsKeyArn", self.rules.kms_key.key_arn)
-        if network := self.rules.network:
-            groups = [group.security_group_id for group in network.security_groups]
-            function.add_property_override(
-                "VpcConfig", {"SubnetIds": network.selected.subnet_ids, "SecurityGroupIds": groups}
-            )
+        _override(function, self.rules)
         self.allow([self.write_logs])
         self.protect(function)
+
+    def follow(self, late: Rules) -> None:
+        """Apply rules to a function that exists already, in the matters that were left open."""
+        added = Rules(**{name: value for name, value in vars(late).items() if not getattr(self.rules, name)})
+        self.rules = self.rules.over(added)
+        group, function = _declared(self.log_group), _declared(self._function)
+        if added.log_retention:
+            group.add_property_override("RetentionInDays", retention_days(self.scope, added.log_retention))
+            group.apply_removal_policy(RemovalPolicy.RETAIN)
+        if added.kms_key:
+            group.add_property_override("KmsKeyId", added.kms_key.key_arn)
+        if added.role:
+            own, self.role = self.role, added.role
+            self._share_role()
+            self.allow([self.write_logs])  # The CDK refuses an empty policy.
+            function.add_property_override("Role", self.role.role_arn)
+            self._stack_state.when_complete(lambda: self._retire(own))
+        _override(function, added)
+        self._protect(added)
+
+    def _protect(self, rules: Rules) -> None:
+        if key := rules.kms_key:
+            let_logs_use(self.scope, key)
+            # Lambda decrypts the variables in the role's name, as DynamoDB does a table, even for a write.
+            self.allow([Permission(("kms:Decrypt",), (key.key_arn,)), write_encrypted_logs(self._stack_state, key)])
+        if rules.network:
+            self.allow([JOIN_VPC])
+            rules.network.precede(self._function, self.services)
+        if self._policy:
+            self._function.node.add_dependency(self._policy)
+
+    def _share_role(self) -> None:
+        # The function waits for all of a role's own policy. If others added to that, it could wait for itself.
+        self.is_own_role, self._policy = False, attach_policy(self.scope, "FunctionPolicy", [self.role], [])
+        self._stack_state.at_synth(self._check_shared_role, last=True)
+
+    def _retire(self, own: iam.IRole) -> None:
+        """Move what was granted to the function's own role, by anyone, to the role of the rules."""
+        stack, declared = self._stack_state.stack, _declared(own)
+        # Any other reference to it fails the template's check, under this name.
+        declared.override_logical_id(f"CreateCompanyRulesBeforeYouReferToThisRole{own.node.addr[-8:]}")
+        for policy in finished_policies(stack):
+            if stack.resolve(policy.roles) != stack.resolve([own.role_name]):
+                continue
+            if not self.takes_policies:
+                policy.node.scopes[-2].node.try_remove_child(policy.node.id)
+            policy.roles = [self.role.role_name]
+            if isinstance(policy, iam.CfnPolicy):  # The default name is not unique among stacks that share a role.
+                policy.policy_name = Names.unique_resource_name(policy, max_length=128)
+        for index, arn in enumerate(stack.resolve(getattr(declared, "managed_policy_arns", None)) or []):
+            managed = iam.ManagedPolicy.from_managed_policy_arn(self.scope, f"Managed{index}", Token.as_string(arn))
+            self.role.add_managed_policy(managed)
+        own.node.try_remove_child(declared.node.id)
 
     def _check_shared_role(self) -> None:
         errors, path = Annotations.of(self.scope), self.role.node.path
@@ -133,6 +172,22 @@ class FunctionSetup:
                 f"With this function, the policies of {path} pass IAM's limit of {_ROOM_IN_A_ROLE} characters; leave "
                 "role out, so that each function has its own, or give role.without_policy_updates() and grant it all"
             )
+
+
+def _declared(construct: IConstruct) -> CfnResource:
+    resource = construct.node.default_child or construct
+    assert isinstance(resource, CfnResource)
+    return resource
+
+
+def _override(function: CfnResource, rules: Rules) -> None:
+    if rules.kms_key:
+        function.add_property_override("KmsKeyArn", rules.kms_key.key_arn)
+    if network := rules.network:
+        groups = [group.security_group_id for group in network.security_groups]
+        function.add_property_override(
+            "VpcConfig", {"SubnetIds": network.selected.subnet_ids, "SecurityGroupIds": groups}
+        )
 
 
 def _typical_value(token: re.Match[str]) -> str:

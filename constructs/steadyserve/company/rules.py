@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
 import aws_cdk as cdk
 import jsii
@@ -55,13 +56,13 @@ class GivenRules:
             check_type("log_retention", self.log_retention, cdk.aws_logs.RetentionDays, "a logs.RetentionDays")
         here = StackState.of(scope)
         # A key may belong to another account, and a role has no region.
-        for argument, field in (("vpc", "account"), ("vpc", "region"), ("kms_key", "region"), ("role", "account")):
-            resource, own = getattr(self, argument), getattr(here, field)
-            theirs = getattr(resource.env, field) if resource else own
+        for argument, part in (("vpc", "account"), ("vpc", "region"), ("kms_key", "region"), ("role", "account")):
+            resource, own = getattr(self, argument), getattr(here, part)
+            theirs = getattr(resource.env, part) if resource else own
             if theirs != own and not is_token(theirs) and not is_token(own):
                 raise ValueError(
-                    f"{argument} is in the {field} {theirs}, but {here.stack.node.path} deploys to {own}; "
-                    f"give one of the stack's own {field}"
+                    f"{argument} is in the {part} {theirs}, but {here.stack.node.path} deploys to {own}; "
+                    f"give one of the stack's own {part}"
                 )
 
     def create(self, scope: Construct) -> Rules:
@@ -73,8 +74,8 @@ class GivenRules:
 class CompanyRules(Construct):
     """Applies to each Lambda function, table, bucket, topic and log group that steadyserve creates in this stack.
 
-    Create it before those. Nested stacks follow it, unless they have one of their own. A construct's own keyword,
-    such as `Controller(kms_key=...)`, wins over it.
+    It may come before or after those. Nested stacks follow it, unless they have one of their own. A construct's own
+    keyword, such as `Controller(kms_key=...)`, wins over it.
 
     Args:
         vpc: The functions run in this VPC, from which they must reach AWS's APIs. By default they are in none.
@@ -104,16 +105,18 @@ class CompanyRules(Construct):
         slot = _slot(StackState.of(scope))
         if slot.owner:
             raise ValueError(f"{slot.owner.node.path} already sets the rules of this stack; keep one of the two")
-        if slot.first_user:
+        if slot.follower:
             raise ValueError(
-                f"{slot.first_user} was created before these rules, and so does not follow them; "
-                "create CompanyRules first, before the stack's other steadyserve constructs"
+                f"{slot.follower} already follows the rules of an outer stack; "
+                "create a nested stack's own CompanyRules before its other steadyserve constructs"
             )
         self._given = GivenRules(vpc, vpc_subnets, security_groups, kms_key, log_retention, role)
         self._given.check(scope)
         super().__init__(scope, id)
         self._rules = self._given.create(self)
         slot.owner = self
+        for step in slot.waiting:
+            step()
 
     @property
     def connections(self) -> ec2.Connections:
@@ -125,8 +128,11 @@ class CompanyRules(Construct):
 
 @dataclass
 class _Slot:
+    """`follower` has taken an outer stack's rules, and `waiting` runs once this stack has some."""
+
     owner: CompanyRules | None = None
-    first_user: str | None = None
+    follower: str | None = None
+    waiting: list[Callable[[], object]] = field(default_factory=list)
 
 
 @once_per_stack
@@ -134,34 +140,55 @@ def _slot(stack_state: StackState) -> _Slot:
     return _Slot()
 
 
+def _slots(stack: Stack | None) -> list[_Slot]:
+    """A stack's, and then those of the stacks that it is nested in."""
+    return [_slot(StackState.of(stack)), *_slots(stack.nested_stack_parent)] if stack else []
+
+
 def _owner_of(scope: IConstruct) -> CompanyRules | None:
-    stack: Stack | None = StackState.of(scope).stack
-    while stack:
-        slot = _slot(StackState.of(stack))
+    slots = _slots(StackState.of(scope).stack)
+    for depth, slot in enumerate(slots):
         if slot.owner:
+            for inner in slots[:depth]:
+                inner.follower = inner.follower or scope.node.path
             return slot.owner
-        slot.first_user = slot.first_user or scope.node.path
-        stack = stack.nested_stack_parent
     return None
 
 
 def rules_of(scope: IConstruct) -> Rules:
-    """The rules for what `scope` is about to create. From here on, it is too late to set its stack's."""
+    """The rules that `scope` has so far. Pair it with `when_rules_come`, or call it at synthesis."""
     owner = _owner_of(scope)
     return owner._rules if owner else Rules()
 
 
-def created_by_stack(scope: Construct, stack: Stack) -> list[str]:
-    """The paths of what the rules of `scope` name, and a stack that is deployed before `stack` could not use."""
-    owner = _owner_of(scope)
-    if owner is None:
-        return []
+def when_rules_come(scope: IConstruct, step: Callable[[Rules], object]) -> None:
+    """If `scope` has no rules yet, run `step` as soon as it gets some."""
+    if _owner_of(scope) is None:
+        once = cache(lambda: step(rules_of(scope)))
+        for slot in _slots(StackState.of(scope).stack):
+            slot.waiting.append(once)
+
+
+def share_rules(scope: Construct, stack: Stack, earlier: Stack) -> None:
+    """Give a stack that is deployed before `stack` the rules of `scope`, now or when they come."""
+    when_rules_come(scope, lambda _: share_rules(scope, stack, earlier))
+    if (owner := _owner_of(scope)) is None:
+        return
     given = owner._given
-    named = [given.vpc, *(given.security_groups or ()), given.kms_key, given.role]
-    return [each.node.path for each in named if each and Resource.is_owned_resource(each) and stack in each.node.scopes]
+    named = filter(None, [given.vpc, *(given.security_groups or ()), given.kms_key, given.role])
+    if too_late := [each.node.path for each in named if Resource.is_owned_resource(each) and stack in each.node.scopes]:
+        raise ValueError(
+            f"a model in its pipeline's own stack needs a function in a stack that is deployed before, when "
+            f"{' and '.join(too_late)} of the CompanyRules would not exist yet; create those in a stack of "
+            "their own, or give model() another stack"
+        )
+    if not _slot(StackState.of(earlier)).owner:
+        CompanyRules(earlier, "Rules", **vars(given))
 
 
-def copy_rules(scope: Construct, target: Stack) -> None:
-    """Give another stack the rules of `scope`, unless it has some."""
-    if (owner := _owner_of(scope)) and not _slot(StackState.of(target)).owner:
-        CompanyRules(target, "Rules", **vars(owner._given))
+def retention_days(scope: Construct, retention: cdk.aws_logs.RetentionDays) -> float | None:
+    """Python sees only the names of this enum, so a log group that is thrown away looks the number up."""
+    resource = cdk.aws_logs.LogGroup(scope, "Days", retention=retention).node.default_child
+    scope.node.try_remove_child("Days")
+    assert isinstance(resource, cdk.aws_logs.CfnLogGroup)
+    return resource.retention_in_days

@@ -18,6 +18,7 @@ from constructs import Construct
 
 from steadyserve.checks import warn
 from steadyserve.company.functions import FunctionSetup
+from steadyserve.company.late_key import encrypt_when_rules_come
 from steadyserve.company.rules import GivenRules, rules_of
 from steadyserve.controller.asset import ControllerAsset
 from steadyserve.controller.grants import WorkloadGrants
@@ -110,6 +111,8 @@ class Controller(Construct):
             removal_policy=RemovalPolicy.DESTROY,
             encryption_key=rules.kms_key,
         )
+        if not rules.kms_key:
+            encrypt_when_rules_come(self.table, self.table.table_arn)
         acknowledge(self.table, "DDB3", "The state is rewritten each minute, and is rebuilt if it is lost.")
         self._setup = FunctionSetup(self, rules, _SERVICES)
         self.log_group, self.role = self._setup.log_group, self._setup.role

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from aws_cdk import Duration
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
@@ -12,7 +14,8 @@ from aws_cdk.aws_sagemaker import CfnEndpointConfig
 from constructs import Construct
 
 from steadyserve.checks import check_key, check_resource
-from steadyserve.company.rules import rules_of
+from steadyserve.company.late_key import encrypt_when_rules_come
+from steadyserve.company.rules import rules_of, when_rules_come
 from steadyserve.endpoints.base import DEFAULT_VARIANT
 from steadyserve.endpoints.dedicated import DedicatedEndpoint
 from steadyserve.endpoints.imported import ImportedEndpoint
@@ -29,7 +32,7 @@ from steadyserve.endpoints.variants import (
 from steadyserve.models.base import BaseModel
 from steadyserve.nag import acknowledge
 from steadyserve.options import explain_keywords
-from steadyserve.permissions import Permission, use_key
+from steadyserve.permissions import Permission, statement_of, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
 from steadyserve.tagging import fits_a_tag
 from steadyserve_control.spec.checks import check_number
@@ -151,6 +154,9 @@ class AsyncEndpoint(DedicatedEndpoint):
             rollback=rollback,
             metrics_config=metrics_config,
         )
+        if self.bucket and not self._data_key:
+            encrypt_when_rules_come(self.bucket, self.bucket.bucket_arn, self.bucket.bucket_name)
+            when_rules_come(self, lambda rules: rules.kms_key and self._use_late_key(rules.kms_key, output_location))
         if fits_a_tag(self.input_location):
             # No API tells where the role may read, and `steadyserve invoke` must upload there.
             self.resource.tags.set_tag("steadyserve:input-location", self.input_location)
@@ -183,6 +189,12 @@ class AsyncEndpoint(DedicatedEndpoint):
             Permission(("sagemaker:InvokeEndpointAsync",), (self.endpoint_arn,)),
             *self._exchange(requests=WRITE_OBJECTS, answers=("s3:GetObject",)),
         ]
+
+    def _use_late_key(self, key: kms.IKey, output_location: str | None) -> None:
+        self._data_key = key
+        cast(iam.Policy, self.node.find_child("Policy")).add_statements(*map(statement_of, use_key(key)))
+        if output_location is None:
+            self.config.add_property_override("AsyncInferenceConfig.OutputConfig.KmsKeyId", key.key_arn)
 
     def _exchange(self, *, requests: tuple[str, ...], answers: tuple[str, ...]) -> list[Permission]:
         partition = self._stack_state.partition

@@ -16,7 +16,7 @@ from constructs import Construct
 from steadyserve.checks import check_type, seconds_of
 from steadyserve.monitoring import dashboard
 from steadyserve.monitoring.capacity import at_maximum
-from steadyserve.monitoring.container_logs import ContainerLogs
+from steadyserve.monitoring.container_logs import keep_logs
 from steadyserve.monitoring.failures import watch_failures
 from steadyserve.monitoring.health import Health
 from steadyserve.monitoring.metrics import metric_of
@@ -108,7 +108,7 @@ class Monitoring(Construct):
         self._units, self._log_retention = units, log_retention
         self._failed_requests, self._controller_alarms = failed_requests, controller_alarms
         self._failure_events = failure_events
-        self._logs = ContainerLogs(self, execution_roles)
+        self._execution_roles = execution_roles
         self._notifier = Notifier(self, topic)
         self.topic = self._notifier.topic
         self.dashboard = cloudwatch.Dashboard(self, "Dashboard")
@@ -134,19 +134,22 @@ class Monitoring(Construct):
     def _render(self) -> None:
         if not self._units:
             Annotations.of(self).add_error("There is nothing to monitor; call add_component, or remove monitor()")
+            return
         for unit in self._units:
             for row in dashboard.rows(unit, streams=self._health.watches_streams):
                 self._graphs.add_widget(cast(cloudwatch.IWidget, cloudwatch.Row(*row)))
         if alarms := self.alarms:
             self._graphs.add_widget(cloudwatch.AlarmStatusWidget(title="Alarms", alarms=alarms, width=24))
-        if self._failure_events and self._units:
+        subjects = {watch.scope: unit.subject for unit, watch in self._watches.items()}
+        keep_logs(self, subjects, self._log_retention, self._execution_roles)
+        if self._failure_events:
             parts = [self.node.scopes[-2].node.default_child, *(unit.subject.resource for unit in self._units)]
             resources = [each for each in parts if isinstance(each, CfnResource)]
             watch_failures(self, self._notifier, self._units[0].subject, resources)
 
     def _watch(self, unit: WatchedUnit) -> _Watch:
         """Add all that does not depend on scaling."""
-        subject, retention = unit.subject, self._log_retention
+        subject = unit.subject
         scope = Construct(self, f"Of{_id_of(unit)}")
         alarms = [limit.create_alarm(scope, id) for id, limit in self._health.limits(subject).items()]
         if subject.kind is Kind.ASYNC and (minutes := self._oldest_minutes):
@@ -158,13 +161,6 @@ class Monitoring(Construct):
             alarms.append(
                 _lasting(scope, "Failures", failures, count, 1, "A request failed; see the failure location.")
             )
-        if retention == "auto":
-            retention = self._logs.usual_retention(subject)
-        # An imported component's endpoint is not part of the import.
-        if not self._watches and (subject.resource or not subject.component_name):
-            self._logs.keep_of_endpoint(self, subject, retention)
-        if subject.component_name:
-            self._logs.keep_of_component(scope, subject, retention)
         self._watches[unit] = _Watch(scope, list(map(self._notifier.notify, alarms)))
         return self._watches[unit]
 

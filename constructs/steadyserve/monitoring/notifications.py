@@ -1,13 +1,17 @@
 """Gets alarms and events to a topic: the permissions that their senders need, and room among an alarm's actions."""
 
+from typing import cast
+
 from aws_cdk import Resource
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_cloudwatch_actions as actions
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from steadyserve.checks import check_resource, warn
+from steadyserve.company.late_key import encrypt_when_rules_come
 from steadyserve.company.rules import rules_of
 from steadyserve.controller import Controller
 from steadyserve.permissions import Permission, grant, use_key
@@ -37,6 +41,9 @@ class Notifier:
     def __init__(self, scope: Construct, topic: sns.ITopic | None) -> None:
         self._scope, self._stack_state = scope, StackState.of(scope)
         self.topic = topic or sns.Topic(scope, "Topic", enforce_ssl=True, master_key=rules_of(scope).kms_key)
+        self._is_ours = topic is None
+        if self._is_ours:
+            encrypt_when_rules_come(cast(Construct, self.topic), self.topic.topic_arn)
         self._action = actions.SnsAction(self.topic)
         self._stack_state.at_synth(lambda: self._stack_state.once(self.topic.topic_arn, self._let_cloudwatch_publish))
 
@@ -63,8 +70,12 @@ class Notifier:
         self._stack_state.once((role, self.topic.topic_arn), lambda: self._let_publish(role))
         return role
 
+    @property
+    def _key(self) -> kms.IKey | None:
+        return rules_of(self._scope).kms_key if self._is_ours else self.topic.master_key
+
     def _let_publish(self, role: iam.Role) -> None:
-        topic, key = self.topic, self.topic.master_key
+        topic, key = self.topic, self._key
         publish = Permission(("sns:Publish",), (topic.topic_arn,))
         grant(role, [publish, *use_key(key)])
         if Resource.is_owned_resource(topic) and StackState.of(topic).account != self._stack_state.account:
@@ -86,7 +97,7 @@ class Notifier:
         return len(self._stack_state.stack.resolve(resource.alarm_actions) or []) < _MAX_ACTIONS
 
     def _let_cloudwatch_publish(self) -> None:
-        topic, key = self.topic, self.topic.master_key
+        topic, key = self.topic, self._key
         if not Resource.is_owned_resource(topic):
             warn(
                 self._scope,

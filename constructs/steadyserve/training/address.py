@@ -10,7 +10,7 @@ import hashlib
 from aws_cdk import CfnCondition, CfnParameter, CfnRule, Environment, Fn, Stack, StackSynthesizer, Stage, Token
 from constructs import Construct
 
-from steadyserve.company.rules import copy_rules, created_by_stack
+from steadyserve.company.rules import share_rules
 from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.permissions import Permission
 from steadyserve.synthesis import StackState, once_per_stack
@@ -74,14 +74,8 @@ class PublishedAddress:
         )
 
     def _keep_earlier(self) -> None:
-        if too_late := created_by_stack(self._scope, self._stack):
-            raise ValueError(
-                f"a model in its pipeline's own stack needs a function in a stack that is deployed before, when "
-                f"{' and '.join(too_late)} of the CompanyRules would not exist yet; create those in a stack of "
-                "their own, or give model() another stack"
-            )
         support = _support_stack(StackState.of(self._stack))
-        copy_rules(self._scope, support)
+        share_rules(self._scope, self._stack, support)
         self._keep(support, self._id, None)
 
     def _keep(self, scope: Construct, id: str, artifacts_uri: str | None) -> Construct:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal, cast
 
 import jsii
 from aws_cdk import Duration, Fn, RemovalPolicy
@@ -20,7 +20,7 @@ from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
 from steadyserve import packing
-from steadyserve.company.rules import rules_of
+from steadyserve.company.rules import rules_of, when_rules_come
 from steadyserve.models.artifacts.remote_handlers import model_bucket
 from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole
 from steadyserve.models.frameworks.batching import Batching
@@ -28,7 +28,7 @@ from steadyserve.models.frameworks.tensorflow import HANDLERS
 from steadyserve.models.handlers import Handlers, StrPath
 from steadyserve.models.network import MANAGE_INTERFACES, connections_of, place_in_vpc
 from steadyserve.models.runtime_function import RuntimeFunction
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, grant, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
 from steadyserve.synthesis import StackState
@@ -51,6 +51,8 @@ from steadyserve_control.spec.signatures import ConstructorSignature
 
 # A job's name has 63 characters, and adds "-2026-12-25-1a2b3c4d-1" to the pipeline's.
 _MAX_NAME_LENGTH = 41
+# The request of the processing job, if any, and those of the training jobs.
+_Jobs = tuple[dict[str, Any] | None, list[dict[str, Any]]]
 
 
 @jsii.implements(iam.IGrantable, ec2.IConnectable)
@@ -150,6 +152,7 @@ class TrainingPipeline(Construct):
         tags: Mapping[str, str] | None = None,
         pipeline_name: str | None = None,
     ) -> None:
+        options = cast(TrainingOptions, keywords(locals()))
         super().__init__(scope, id)
         self._tags = tags or {}
         apply_tags(self, self._tags)
@@ -181,30 +184,12 @@ class TrainingPipeline(Construct):
         )
         self.role = workspace.execution.role
 
-        options = TrainingOptions(
-            source_dir=source_dir,
-            inputs=inputs,
-            hyperparameters=hyperparameters,
-            environment=environment,
-            metric_definitions=metric_definitions,
-            gate=gate,
-            processing=processing,
-            model_dir=model_dir,
-            instance_count=instance_count,
-            distribution=distribution,
-            volume_size_gb=volume_size_gb,
-            max_run=max_run,
-            max_pending=max_pending,
-            use_spot_instances=use_spot_instances,
-            max_wait=max_wait,
-            max_retry_attempts=max_retry_attempts,
-            checkpoint_s3_uri=checkpoint_s3_uri,
-            checkpoint_local_path=checkpoint_local_path,
-            share_checkpoints=share_checkpoints,
-            disable_profiler=disable_profiler,
-        )
-        training = training_requests(workspace, entry_point, instance_type, options)
-        preparation = processing.request(workspace) if processing else None
+        def write_jobs() -> _Jobs:
+            workspace.staged.clear()
+            training = training_requests(workspace, entry_point, instance_type, options)
+            return processing.request(workspace) if processing else None, training
+
+        jobs = write_jobs()
         counts = (instance_count, processing.instance_count if processing else 1)
         if workspace.network and counts != (1, 1):
             workspace.network.connections.allow_internally(ec2.Port.all_traffic(), "Between the instances of a job")
@@ -212,25 +197,15 @@ class TrainingPipeline(Construct):
         self._artifacts = S3Location.of_prefix("output_path", f"{workspace.own.uri}models")
         self._address = PublishedAddress(self, self.pipeline_name, self._artifacts.uri)
         self.address_parameter_name = self._address.parameter_name
-        handlers = packing.upload_entries(self, self._handlers.entries) if self._handlers else None
-        kinds = ["Training", *(["Processing"] if processing else [])]
-        self.function = self._create_function(kinds, handlers).function
-        self._runs.define(
-            RunDefinition(workspace, self.function.function_arn, function_sleeps=self.function.is_bound_to_vpc).build(
-                preparation, training, gate, handlers.uri if handlers else None
-            ),
-            [
-                Permission(("lambda:InvokeFunction",), (self.function.function_arn,)),
-                *(
-                    each
-                    for kind in kinds
-                    for each in run_jobs(workspace.stack_state, kind, workspace.name, self.role.role_arn)
-                ),
-            ],
-        )
+        self._packed = packing.upload_entries(self, self._handlers.entries) if self._handlers else None
+        self._gate, self._kinds = gate, ["Training", *(["Processing"] if processing else [])]
+        self._steps = self._create_function()
+        self.function = self._steps.function
+        self._define_run(jobs)
         self.state_machine.node.add_dependency(self.role)
         # The listing's name is unique, so a second pipeline of this name fails before it can touch the address.
         self._address.keeper.node.add_dependency(self._create_listing())
+        when_rules_come(self, lambda rules: self._follow(rules.kms_key, write_jobs))
 
     @property
     def grant_principal(self) -> iam.IPrincipal:
@@ -308,6 +283,7 @@ class TrainingPipeline(Construct):
         # The outgoing model serves until an update is over, and again if that is rolled back.
         for location in filter(None, (self._artifacts_seen_from(scope, locate(StackState.of(scope))), stand_in)):
             grant(model.role, location.allow(StackState.of(scope).partition, "s3:GetObject"))
+        when_rules_come(self, lambda _: self._let_decrypt(model))
         return model
 
     def start_on_schedule(
@@ -335,10 +311,8 @@ class TrainingPipeline(Construct):
         folder = f"/{self.pipeline_name}/models/"
         return replace(published, path=Fn.select(0, Fn.split(folder, published.path)) + folder, is_prefix=True)
 
-    def _create_function(self, kinds: Sequence[str], handlers: S3Location | None) -> RuntimeFunction:
-        workspace, stack_state = self._workspace, self._workspace.stack_state
-        assets = [*(item.source for item in workspace.staged), *([handlers] if handlers else [])]
-        runs = workspace.runs_in(workspace.output)
+    def _create_function(self) -> RuntimeFunction:
+        workspace = self._workspace
         environment = {
             "ARTIFACTS": self._artifacts.uri,
             "RELEASES": f"{workspace.own.uri}releases/",
@@ -352,15 +326,48 @@ class TrainingPipeline(Construct):
             calls=("s3", "sagemaker.api", "ssm"),
             moves_archives=True,
             environment=environment,
-            permissions=[
-                *(describe_jobs(stack_state, kind, workspace.name) for kind in kinds),
-                *(Permission(("s3:GetObject",), (asset.objects_arn(stack_state.partition),)) for asset in assets),
-                *runs.allow(stack_state.partition, "s3:GetObject", *(WRITE_OBJECTS if workspace.staged else ())),
-                *workspace.own.allow(stack_state.partition, "s3:GetObject", *WRITE_OBJECTS),
-                *use_key(workspace.kms_key),
-                self._address.access(self),
-            ],
+            permissions=self._function_permissions(),
         )
+
+    def _function_permissions(self) -> list[Permission]:
+        workspace, stack_state = self._workspace, self._workspace.stack_state
+        assets = filter(None, [*(item.source for item in workspace.staged), self._packed])
+        runs = workspace.runs_in(workspace.output)
+        return [
+            *(describe_jobs(stack_state, kind, workspace.name) for kind in self._kinds),
+            *(Permission(("s3:GetObject",), (asset.objects_arn(stack_state.partition),)) for asset in assets),
+            *runs.allow(stack_state.partition, "s3:GetObject", *(WRITE_OBJECTS if workspace.staged else ())),
+            *workspace.own.allow(stack_state.partition, "s3:GetObject", *WRITE_OBJECTS),
+            *use_key(workspace.kms_key),
+            self._address.access(self),
+        ]
+
+    def _define_run(self, jobs: _Jobs) -> None:
+        workspace, function_arn = self._workspace, self.function.function_arn
+        run = RunDefinition(workspace, function_arn, function_sleeps=rules_of(self).network is not None)
+        permissions = [Permission(("lambda:InvokeFunction",), (function_arn,))]
+        for kind in self._kinds:
+            permissions += run_jobs(workspace.stack_state, kind, workspace.name, self.role.role_arn)
+        self._runs.define(run.build(*jobs, self._gate, self._packed.uri if self._packed else None), permissions)
+
+    def _follow(self, key: kms.IKey | None, write_jobs: Callable[[], _Jobs]) -> None:
+        """Write the run again, under rules that came after the pipeline."""
+        workspace = self._workspace
+        if key and self.bucket and not workspace.kms_key:
+            workspace.kms_key, workspace.volume_kms_key = key, workspace.volume_kms_key or key
+            workspace.execution.allow(use_key(key))
+            self.function.add_environment("KMS_KEY", key.key_arn)
+        self._define_run(write_jobs())
+        self._steps.allow(self._function_permissions())
+
+    def _let_decrypt(self, model: trained_model.TrainedModel) -> None:
+        """The model, and any function that copies it, find the bucket by an address that names no key."""
+        if key_arn := self._workspace.output_key:
+            decrypt = [Permission(("kms:Decrypt",), (key_arn,))]
+            grant(model.role, decrypt)
+            for child in model.node.children:
+                if isinstance(child, RuntimeFunction):
+                    child.allow(decrypt)
 
     def _create_listing(self) -> ssm.CfnParameter:
         """Tell the `steadyserve` command where this pipeline's parts are."""

@@ -1,5 +1,7 @@
 """Starts runs on a schedule, or when new data arrives."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from aws_cdk import CfnResource, Duration, Stack
@@ -7,15 +9,15 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_scheduler as scheduler
-from constructs import Construct
+from constructs import Construct, IConstruct
 
 from steadyserve.checks import seconds_of, warn
 from steadyserve.company.functions import FunctionSetup
-from steadyserve.company.rules import Rules, rules_of
+from steadyserve.company.rules import Rules, rules_of, when_rules_come
 from steadyserve.literal_text import check_literal, literal_in_policy
 from steadyserve.nag import BASIC_EXECUTION, acknowledge
 from steadyserve.permissions import Permission, use_key
-from steadyserve.synthesis import added_by
+from steadyserve.synthesis import StackState, added_by
 from steadyserve.training.definition import retry
 from steadyserve.training.expressions import Expression, render
 from steadyserve.training.machine import Machine
@@ -157,17 +159,26 @@ def _send_events(scope: Construct, bucket: s3.IBucket) -> None:
             stack.node.try_remove_child(first.node.id)
         bucket.enable_event_bridge_notification()
 
-    for added in added_by(stack, enable):
-        for holder in (added, *([rules.role] if rules.role else [])):
+    def place(added: IConstruct, rules: Rules) -> None:
+        function, own_role = added.node.default_child, cast("iam.IRole | None", added.node.try_find_child("Role"))
+        for holder in filter(None, (added, rules.role)):
             acknowledge(holder, BASIC_EXECUTION, "The CDK's own function; the policy only allows logs.")
-        function, role = added.node.default_child, added.node.try_find_child("Role")
         if rules != Rules():
             assert isinstance(added, Construct) and isinstance(function, CfnResource)
-            FunctionSetup(added, rules, ["s3"], role=cast("iam.IRole | None", role)).adopt(function)
-        elif rules_of(scope) != Rules():
+            setup = FunctionSetup(added, replace(rules, role=None) if own_role else rules, ["s3"], role=own_role)
+            setup.adopt(function)
+            setup.follow(rules)
+
+    def warn_if_outside() -> None:
+        if rules_of(bucket) == Rules() != rules_of(scope):
             warn(
                 scope,
                 "bucketOutsideRules",
                 f"The CDK adds a function to {stack.node.path}, the stack of the bucket, which has no CompanyRules. "
                 "Give that stack some too.",
             )
+
+    for added in added_by(stack, enable):
+        place(added, rules)
+        when_rules_come(bucket, partial(place, added))
+        StackState.of(scope).at_synth(warn_if_outside)

@@ -42,8 +42,8 @@ LOGS = f"logs.{ENV.region}.amazonaws.com"
 
 
 class Synthesized:
-    def __init__(self, outdir, shared_role):
-        self.stack, self.shared_role = everything(outdir, shared_role=shared_role), shared_role
+    def __init__(self, outdir, shared_role, rules_last):
+        self.stack, self.shared_role = everything(outdir, shared_role=shared_role, rules_last=rules_last), shared_role
         templates = {each.stack_name: each.template for each in self.stack.node.root.synth().stacks}
         self.platform, self.raw = templates.pop("Platform"), list(templates.values())
         # What the stacks import from the platform, by its kind.
@@ -55,9 +55,9 @@ class Synthesized:
         return [found for template in (self.main, self.earlier) for found in properties(template, kind)]
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["own roles", "one role"])
+@pytest.fixture(scope="module", params=["own roles", "one role", "own roles, rules last", "one role, rules last"])
 def app(request, tmp_path_factory):
-    return Synthesized(tmp_path_factory.mktemp("out"), request.param)
+    return Synthesized(tmp_path_factory.mktemp("out"), "one role" in request.param, "last" in request.param)
 
 
 def may_use_key(template, role, action, context=None, among=None):
@@ -279,6 +279,64 @@ def test_rules_that_set_nothing_change_nothing():
     assert template(True) == template(False)
 
 
+class TestRulesThatComeLast:
+    def test_a_run_is_the_same_as_under_rules_that_came_first(self, tmp_path):
+        def run(rules_last):
+            machines = Synthesized(tmp_path / str(rules_last), False, rules_last).each("StepFunctions::StateMachine")
+            return [json.loads(each["DefinitionString"]) for each in machines]
+
+        assert (late := run(True)) == run(False)
+        assert str(late).count(KEY) == 2  # The output and the volume.
+
+    def test_the_users_own_grants_gain_the_key_for_that_service_alone(self, stack):
+        other = Stack(stack.node.root, "Other")
+        reader, bystander = (iam.Role(other, id, assumed_by=iam.AccountRootPrincipal()) for id in ("Reader", "By"))
+        queued = AsyncEndpoint(stack, "Queued", model=model(stack), instance_type="ml.c5.xlarge")
+        queued.bucket.grant_read(reader)
+        s3.Bucket(stack, "Theirs").grant_read(bystander)
+        CompanyRules(stack, "Rules", kms_key=kms.Key.from_key_arn(stack, "Key", KEY))
+        template = flat(template_of(other))
+        through = {service: {"kms:ViaService": f"{service}.<AWS::Region>.amazonaws.com"} for service in ("s3", "sns")}
+        assert may_use_key(template, "Reader", "kms:Decrypt", through["s3"])
+        assert not may_use_key(template, "Reader", "kms:Decrypt", through["sns"])
+        assert not may_use_key(template, "By", "kms:Decrypt", through["s3"])
+
+    def test_a_trained_model_in_another_stack_and_its_copier_can_read_it(self, tmp_path):
+        stack = new_stack(tmp_path, env=ENV)
+        serving_stack = Stack(stack.node.root, "Serving", env=ENV)
+        handlers = ROOT / "examples" / "handlers" / "inference.py"
+        endpoint(serving_stack, model=declare(stack).model(serving_stack, entry_point=handlers))
+        CompanyRules(stack, "Rules", kms_key=kms.Key.from_key_arn(stack, "Key", KEY))
+        template = flat(template_of(serving_stack))
+        assert may_use_key(template, "ModelRole", "kms:Decrypt")
+        assert may_use_key(template, "ModelHandlersRole", "kms:Decrypt")
+
+    def test_a_controllers_own_keywords_still_win_also_in_a_nested_stack(self, stack):
+        nested = NestedStack(stack, "Nested")
+        scale(nested, controller=Controller(nested, "Mine", log_retention=logs.RetentionDays.ONE_WEEK))
+        CompanyRules(stack, "Rules", kms_key=kms.Key(stack, "Key"), log_retention=logs.RetentionDays.ONE_YEAR)
+        group = only(template_of(nested), "Logs::LogGroup")
+        assert (group["RetentionInDays"], "Key" in group["KmsKeyId"]["Ref"]) == (7, True)
+
+    def test_logs_can_be_kept_for_ever(self, stack):
+        scale(stack)
+        CompanyRules(stack, "Rules", log_retention=logs.RetentionDays.INFINITE)
+        assert "RetentionInDays" not in (only(template_of(stack), "Logs::LogGroup") or {})
+
+    @pytest.mark.parametrize("mutable", [True, False])
+    def test_what_the_user_granted_a_controller_moves_to_the_role(self, stack, mutable):
+        mine = Controller(stack, "Mine")
+        scale(stack, controller=mine)
+        s3.Bucket.from_bucket_name(stack, "Calendar", "calendar").grant_read(mine)
+        CompanyRules(stack, "Rules", role=iam.Role.from_role_arn(stack, "Role", ROLE, mutable=mutable))
+        template = template_of(stack)
+        assert (only(template, "Lambda::Function")["Role"], resources(template, "IAM::Role")) == (ROLE, {})
+        policies = properties(template, "IAM::Policy") + properties(template, "IAM::ManagedPolicy")
+        assert {role for policy in policies for role in policy["Roles"]} == ({"any"} if mutable else set())
+        assert all((word in str(policies)) == mutable for word in ("calendar", "dynamodb:Scan", "DescribeEndpoint"))
+        assert cfn_lint_findings(template) == []
+
+
 class TestRole:
     def test_a_controllers_workloads_leave_the_inline_room_to_others(self, stack):
         mine = Controller(stack, "Mine", role=lambda_role(stack))
@@ -317,20 +375,11 @@ class TestRole:
 
 
 class TestRefusals:
-    @pytest.mark.parametrize(
-        ("create", "named"),
-        [
-            (scale, "Test/SteadyserveController"),
-            (lambda stack: scale(NestedStack(stack, "Nested")), "Test/Nested/SteadyserveController"),
-            (lambda stack: endpoint(stack).monitor(), "Test/Endpoint/Monitoring"),
-            (lambda stack: serving(stack, "async"), "Test/Endpoint"),
-            (declare, "Test/Pipeline"),
-        ],
-    )
-    def test_rules_that_come_too_late(self, stack, create, named):
-        create(stack)
-        with pytest.raises(ValueError, match=f"^{named} was created before these rules"):
-            CompanyRules(stack, "Rules", log_retention=logs.RetentionDays.ONE_YEAR)
+    def test_a_nested_stacks_own_rules_after_it_has_followed_its_parents(self, stack):
+        CompanyRules(stack, "Rules")
+        scale(nested := NestedStack(stack, "Nested"))
+        with pytest.raises(ValueError, match=r"^Test/Nested/SteadyserveController already follows"):
+            CompanyRules(nested, "Rules", log_retention=logs.RetentionDays.ONE_YEAR)
 
     def test_a_second_set_or_one_for_a_whole_app(self, stack):
         CompanyRules(stack, "Rules")
@@ -368,4 +417,5 @@ class TestRefusals:
     def test_a_bucket_in_a_stack_without_rules_draws_a_warning(self, stack):
         CompanyRules(stack, "Rules", log_retention=logs.RetentionDays.ONE_YEAR)
         declare(stack).start_on_new_data(s3.Bucket(Stack(stack.node.root, "Data"), "Bucket"))
+        template_of(stack)
         assert ["adds a function to Data," in each for each in warnings_of(stack)] == [True]

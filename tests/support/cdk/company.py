@@ -1,5 +1,7 @@
 """A stack under a company's rules, with one of everything that creates a function, a table, a bucket or a topic."""
 
+from functools import partial
+
 from aws_cdk import Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
@@ -37,11 +39,12 @@ def lambda_role(stack):
     return iam.Role(stack, "Shared", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
 
 
-def everything(outdir, *, shared_role):
+def everything(outdir, *, shared_role, rules_last=False):
     """Return the stack. The VPC, the key and the role are in a stack `Platform`, and the VPC has no endpoints."""
     stack = new_stack(outdir, env=ENV)
     platform = Stack(stack.node.root, "Platform", env=ENV)
-    CompanyRules(
+    add_rules = partial(
+        CompanyRules,
         stack,
         "Rules",
         vpc=isolated_vpc(platform),
@@ -49,6 +52,8 @@ def everything(outdir, *, shared_role):
         log_retention=logs.RetentionDays.ONE_YEAR,
         role=lambda_role(platform) if shared_role else None,
     )
+    if not rules_last:
+        add_rules()
     handled = model(stack, "Handled", entry_point=ROOT / "examples" / "handlers" / "inference.py")
     queued = AsyncEndpoint(stack, "Queued", model=handled, instance_type="ml.c5.xlarge")
     queued.auto_scale(max_capacity=4).scale_with(POLICY, load=Load.queue(sqs.Queue(stack, "Jobs")))
@@ -58,4 +63,6 @@ def everything(outdir, *, shared_role):
     pipeline = declare(stack)
     pipeline.start_on_new_data(s3.Bucket.from_bucket_name(stack, "Data", "data"))
     endpoint(stack, "Trained", model=pipeline.model())
+    if rules_last:
+        add_rules()
     return stack

@@ -16,6 +16,7 @@ from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
 from steadyserve import packing
+from steadyserve.company.late_key import encrypt_when_rules_come
 from steadyserve.company.rules import rules_of
 from steadyserve.models.handlers import Handlers
 from steadyserve.models.runtime_function import RuntimeFunction
@@ -33,7 +34,7 @@ def add_handlers(
 ) -> S3Location:
     """Return where the copy will be. The original is only read."""
     stack_state = StackState.of(scope)
-    copies = _copies(stack_state, rules_of(scope).kms_key)
+    copies = _copies(stack_state)
     code = packing.upload_entries(scope, handlers.entries)
     folder = S3Location.of_prefix("copy", f"s3://{copies.bucket.bucket_name}/{scope.node.addr[-12:]}")
     # Other handlers or another source make another address, which is what replaces the model.
@@ -77,6 +78,8 @@ def model_bucket(scope: Construct, id: str, removal_policy: RemovalPolicy, key: 
         lifecycle_rules=[s3.LifecycleRule(abort_incomplete_multipart_upload_after=Duration.days(7))],
         removal_policy=removal_policy,
     )
+    if key is None:
+        encrypt_when_rules_come(bucket, bucket.bucket_arn, bucket.bucket_name)
     acknowledge(bucket, "S1", "Access logs would need a second bucket; CloudTrail data events can audit this one.")
     return bucket
 
@@ -102,5 +105,5 @@ class _Copies:
 
 
 @once_per_stack
-def _copies(stack_state: StackState, key: kms.IKey | None) -> _Copies:
-    return _Copies(stack_state, key)
+def _copies(stack_state: StackState) -> _Copies:
+    return _Copies(stack_state, rules_of(stack_state.stack).kms_key)
