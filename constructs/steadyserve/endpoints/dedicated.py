@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
+from aws_cdk import Token
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sagemaker as sagemaker
@@ -20,7 +23,9 @@ from steadyserve.endpoints.rollout import Rollout
 from steadyserve.endpoints.scalable import start_in_order
 from steadyserve.endpoints.variants import Variant
 from steadyserve.models.containers import Host
+from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.permissions import Permission
+from steadyserve.scaling.scaling import Scaling
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind
@@ -159,21 +164,44 @@ class DedicatedEndpoint(DeployedEndpoint):
 
     def _keep_registrations_apart(self) -> None:
         """Registering a minimum above a variant's count resizes the endpoint, which then refuses another target."""
-        scaled = [(index, unit, unit.scaling) for index, unit in enumerate(self._units) if unit.scaling]
+        scaled = {unit: unit.scaling for unit in self._units if unit.scaling}
         if len(scaled) < 2:
             return
-        settled, unsure = [], []
-        for index, unit, scaling in scaled:
+        rising = {unit: each for unit, each in scaled.items() if is_token(each.min_capacity) or each.min_capacity > 1}
+        for unit, scaling in rising.items():
             stated, least = unit.subject.initial_count, scaling.min_capacity
-            if stated is not None and (is_token(stated) or is_token(least)):
-                unsure.append(scaling)
-                continue
-            settled.append(scaling)
-            if is_token(least) or least > (stated or 1):
+            if stated is None or (not is_token(stated) and not is_token(least) and least > stated):
+                index = self._units.index(unit)
                 place = "ShadowProductionVariants.0" if unit is self._shadow else f"ProductionVariants.{index}"
                 self.config.add_property_override(f"{place}.InitialInstanceCount", least)
-        if unsure:  # Those that may still resize it go last, one at a time.
-            start_in_order(settled + unsure)
+        # A live endpoint keeps its counts, so those that may resize it go last. The controller waits by itself.
+        order = sorted(
+            scaled, key=lambda unit: (not scaled[unit].target, unit in rising, bool(unit.subject.initial_count))
+        )
+        if rising:
+            start_in_order([scaled[unit] for unit in order])
+        for unit, following in pairwise(unit for unit in order if unit in rising and rising[unit].target):
+            self._wait_between(unit.name, rising[unit], rising[following])
+
+    def _wait_between(self, variant: str, earlier: Scaling, later: Scaling) -> None:
+        least = (Token.as_string if is_token(earlier.min_capacity) else str)(earlier.min_capacity)
+        settings = {"EndpointName": self.endpoint_name, "VariantName": variant, "Minimum": least}
+        wait = self._waiter.custom_resource(f"After{earlier.node.id}", "Settled", settings)
+        assert earlier.target and later.target
+        wait.node.add_dependency(earlier.target)
+        later.target.node.add_dependency(wait)
+
+    @cached_property
+    def _waiter(self) -> RuntimeFunction:
+        describe = Permission(("sagemaker:DescribeEndpoint",), (self.endpoint_arn,))
+        return RuntimeFunction(
+            self,
+            "Waiter",
+            module="endpoints.runtime.settle",
+            calls=("sagemaker.api",),
+            permissions=[describe],
+            waits=True,
+        )
 
 
 def _check_rollout(rollout: Rollout, variants: Sequence[Variant], families: Mapping[str, str]) -> None:

@@ -28,6 +28,7 @@ class RuntimeFunction(Construct):
         module: The module that has `handler`, from the package's root, such as `models.runtime.add_handlers`.
         calls: The services that it calls, as their VPC endpoints are named.
         moves_archives: Gives it a whole core, and the most time and disk that Lambda has.
+        waits: Gives it the time alone.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class RuntimeFunction(Construct):
         calls: Iterable[str],
         permissions: Iterable[Permission],
         moves_archives: bool = False,
+        waits: bool = False,
         environment: Mapping[str, str] | None = None,
     ) -> None:
         from aws_cdk import aws_lambda as lambda_  # It takes seconds to load, which only its users should pay.
@@ -47,7 +49,7 @@ class RuntimeFunction(Construct):
         self._setup = FunctionSetup(self, rules_of(self), calls)
         self.role = self._setup.role
         self.allow([self._setup.write_logs, *permissions])
-        self._timeout_minutes = 15 if moves_archives else 2
+        self._timeout_minutes = 15 if moves_archives or waits else 2
         self.function = lambda_.Function(
             self,
             "Resource",

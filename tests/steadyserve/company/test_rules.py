@@ -418,4 +418,4 @@ class TestRefusals:
         CompanyRules(stack, "Rules", log_retention=logs.RetentionDays.ONE_YEAR)
         declare(stack).start_on_new_data(s3.Bucket(Stack(stack.node.root, "Data"), "Bucket"))
         template_of(stack)
-        assert ["adds a function to Data," in each for each in warnings_of(stack)] == [True]
+        assert sum("adds a function to Data," in each for each in warnings_of(stack)) == 1

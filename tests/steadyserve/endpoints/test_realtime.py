@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import pytest
 from aws_cdk import App, Duration, Environment, NestedStack, RemovalPolicy, Stack
@@ -277,6 +278,29 @@ class TestTwoScaledVariants:
         targets = resources(template_of(stack), "ApplicationAutoScaling::ScalableTarget")
         settled, unsure = sorted(targets)
         assert settled in targets[unsure]["DependsOn"]
+
+    @pytest.mark.parametrize(
+        ("minimums", "controlled", "expected"),
+        [
+            pytest.param((3, 2), None, ["A", "wait for 3 of A", "B"], id="two that may rise"),
+            pytest.param((3, 1), None, ["B", "A"], id="one that may rise"),
+            pytest.param((3, 2), "A", ["B", "A"], id="the controller needs no wait"),
+        ],
+    )
+    def test_on_a_live_endpoint_none_registers_during_anothers_resize(self, stack, minimums, controlled, expected):
+        both = Endpoint(stack, "Endpoint", variants=two_variants(stack))
+        for name, least in zip("AB", minimums, strict=True):
+            scaling = both.variant(name).auto_scale(min_capacity=least, max_capacity=8)
+            scaling.scale_with(Hysteresis(target=4)) if name == controlled else scaling.scale_on_cpu(percent=70)
+        found, names = template_of(stack)["Resources"], {}
+        for id, body in found.items():
+            if body["Type"] == "Custom::SteadyserveSettled":
+                names[id] = "wait for {Minimum} of {VariantName}".format(**body["Properties"])
+            elif body["Type"].endswith(("ScalableTarget", "SSM::Parameter")):
+                names[id] = id.removeprefix("Endpoint")[0]
+        ids = {name: id for id, name in names.items()}
+        assert sorted(ids) == sorted(expected)
+        assert all(ids[earlier] in found[ids[later]]["DependsOn"] for earlier, later in pairwise(expected))
 
 
 class TestMetricsConfig:
