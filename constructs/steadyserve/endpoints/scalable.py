@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from constructs import Construct
 
 from steadyserve.checks import check_type, warn
+from steadyserve.controller import Controller
 from steadyserve.monitoring.metrics import Measured
 from steadyserve.scaling.scaling import Scaling
 from steadyserve.subject import ScalingSubject
@@ -25,7 +26,14 @@ class Scalable(Measured):
     def _unit(self) -> ServingUnit:
         raise NotImplementedError
 
-    def auto_scale(self, *, max_capacity: float, min_capacity: float = 1, enabled: bool = True) -> Scaling:
+    def auto_scale(
+        self,
+        *,
+        max_capacity: float,
+        min_capacity: float = 1,
+        enabled: bool = True,
+        controller: Controller | None = None,
+    ) -> Scaling:
         """Set the bounds, and return the object that takes policies.
 
         Args:
@@ -33,6 +41,7 @@ class Scalable(Measured):
             min_capacity: The least. An asynchronous endpoint or a component may use 0, and then wakes by itself.
             enabled: `False` removes the scalable target and leaves the live count alone. AWS wants that deployed
                 before a variant's instance type changes, or the variant is removed.
+            controller: The same as giving it to `scale_with`.
         """
         check_type("enabled", enabled, bool, "True or False")
         unit = self._unit()
@@ -59,6 +68,7 @@ class Scalable(Measured):
             min_capacity=min_capacity,
             max_capacity=max_capacity,
             enabled=enabled,
+            controller=controller,
         )
         for key in keys:
             stack_state.app_memory.setdefault(key, []).append(unit.scaling)

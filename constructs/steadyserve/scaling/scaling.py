@@ -53,6 +53,7 @@ class Scaling(TrackingMethods):
         min_capacity: float,
         max_capacity: float,
         enabled: bool,
+        controller: Controller | None = None,
         site: StackState | None = None,
         check_maximum: Callable[[float], None] | None = None,
     ) -> None:
@@ -69,6 +70,7 @@ class Scaling(TrackingMethods):
             check_order("initial_instance_count", subject.initial_count, "max_capacity", max_capacity)
         super().__init__(scope, id)
         self._min_capacity, self._max_capacity = min_capacity, max_capacity
+        self._controller = controller
         self.workload: Workload | None = None
         self.scheduled_maxima: list[float] = []
         self.monitored = False
@@ -227,13 +229,15 @@ class Scaling(TrackingMethods):
         self._target.refuse_beside_lambda("a second scale_with")
         self._target.check_can_give_way()
         self._check_minimums(minimums)
+        if controller is not None and self._controller not in (None, controller):
+            raise ValueError("controller is not the one that auto_scale was given; give it in one place")
         self.workload = attach(
             self,
             self._subject,
             policy,
             min_capacity=self.min_capacity,
             max_capacity=self.max_capacity,
-            controller=controller,
+            controller=self._controller if controller is None else controller,
             load=load,
             max_failures=max_failures,
             capacity_timeout=capacity_timeout,
@@ -277,4 +281,6 @@ class Scaling(TrackingMethods):
     def _finish(self) -> None:
         if self._minimums and self._enabled and not self.workload:
             Annotations.of(self).add_error("schedule_minimum needs scale_with; with tracking, use scale_on_schedule")
+        if self._controller and self._enabled and not self.workload:
+            Annotations.of(self).add_error("controller has no policy to run; call scale_with, or leave controller out")
         self._target.finish(self.minima)

@@ -35,6 +35,9 @@ class TrackingMethods(Construct):
         """Keep each instance, or each copy of a component, at this many requests a minute."""
         return self._track("invocations", per_minute, locals())
 
+    scale_on_requests = scale_on_invocations
+    """The same, under the name that it has on Kubernetes."""
+
     @explain_keywords()
     def scale_on_concurrency(
         self,

@@ -8,6 +8,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_sqs as sqs
+from aws_cdk.assertions import Annotations, Match
 
 from steadyserve import Controller, Load
 from tests.support.cdk.building import endpoint, serving, text_token
@@ -48,6 +49,20 @@ def test_it_is_the_only_one_and_runs_in_the_users_network_with_their_key(stack):
     _, for_logs = only(template, "KMS::Key")["KeyPolicy"]["Statement"]
     assert for_logs["Principal"] == {"Service": "logs.<AWS::Region>.amazonaws.com"}
     assert warning_ids(stack) == []
+
+
+def test_it_may_be_given_to_auto_scale_as_on_kubernetes(stack):
+    mine, other = Controller(stack, "Mine"), Controller(stack, "Other")
+    scaling = endpoint(stack).auto_scale(max_capacity=4, controller=mine)
+    with pytest.raises(ValueError, match="give it in one place"):
+        scaling.scale_with(POLICY, controller=other)
+    workload = scaling.scale_with(POLICY)
+    assert workload.controller is mine and workload.scaling is scaling
+
+
+def test_one_that_is_given_to_auto_scale_needs_a_policy(stack):
+    endpoint(stack).auto_scale(max_capacity=4, controller=Controller(stack, "Mine")).scale_on_requests(per_minute=60)
+    Annotations.from_stack(stack).has_error("*", Match.string_like_regexp("controller has no policy"))
 
 
 def test_what_would_leave_it_useless_draws_a_warning(stack):
