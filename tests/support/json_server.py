@@ -9,15 +9,15 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 @contextmanager
 def serving_json(answer, tls=None):
-    """Yield the port of a server that replies `answer(path, query, headers)`, or 404 for None."""
+    """Yield a server's port. It replies `answer(path, query, headers)` as bytes or JSON, or 404 for None."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             url = urlsplit(self.path)
             found = answer(unquote(url.path), dict(parse_qsl(url.query)), self.headers)
-            body = json.dumps(found).encode()
-            self.send_response(404 if found is None else 200)
+            body = found if isinstance(found, bytes) else json.dumps(found).encode()
+            self.send_response(404 if found is None else 206 if "Range" in self.headers else 200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

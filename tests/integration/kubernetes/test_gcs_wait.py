@@ -1,6 +1,7 @@
 """The wait for a gs:// model, run with the real rclone and BusyBox, as in its image, against a stand-in for GCS."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -8,16 +9,17 @@ from tests.integration.kubernetes import programs
 from tests.support.json_server import serving_json
 from tests.support.kubernetes.charts import manifests
 from tests.support.kubernetes.local_pod import WHOLE_VERSION, LocalPod, eventually
+from tests.support.saved_models import CUT_SHORT, REAL
 
 FOLDER = """team a/it's "$(x)\""""
-CONTENT = "every object holds a VarHandleOp"
+CONTENT = b"an object holds a VarHandleOp by default"
 
 
 class Gcs:
     """Hands out a token, and lists one bucket for whoever shows it."""
 
     def __init__(self):
-        self.keys = []
+        self.keys, self.contents = [], {}
 
     def answer(self, path, query, headers):
         if path == "/token":
@@ -25,7 +27,8 @@ class Gcs:
         if headers["Authorization"] != "Bearer granted":
             return None
         if path == "/content":
-            return CONTENT
+            first, _, last = headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
+            return self.contents.get(query["key"], CONTENT)[int(first) : int(last) + 1 if last else None]
         if (key := path.removeprefix("/storage/v1/b/models/o/")) in self.keys:
             return self.describe(key)
         if path != "/storage/v1/b/models/o":
@@ -39,7 +42,7 @@ class Gcs:
         }
 
     def describe(self, key):
-        size, link = str(len(json.dumps(CONTENT))), f"http://{self.host}/content"
+        size, link = str(len(self.contents.get(key, CONTENT))), f"http://{self.host}/content?key={quote(key)}"
         return {"name": key, "size": size, "updated": "2026-01-01T00:00:00Z", "mediaLink": link}
 
 
@@ -92,3 +95,12 @@ def test_a_graph_that_came_without_its_variables_is_waited_for(gcs, tmp_path):
     pod = pod_for(gcs, tmp_path, wait_timeout_s=0)
     assert pod.run("wait-for-gcs") == 1
     assert pod.log("wait-for-gcs").endswith("/7 has no variables/variables.index\n")
+
+
+@pytest.mark.parametrize(("files", "cut"), [pytest.param(REAL, None, id="whole"), *CUT_SHORT[1::2]])
+def test_a_file_that_is_cut_short_is_waited_for(gcs, tmp_path, files, cut):
+    gcs.contents = {f"{FOLDER}/7/{name}": content for name, content in files.items()}
+    gcs.keys = list(gcs.contents)
+    pod = pod_for(gcs, tmp_path, wait_timeout_s=0)
+    assert pod.run("wait-for-gcs") == (1 if cut else 0)
+    assert pod.log("wait-for-gcs").endswith(f"/7 has only a part of {cut}\n" if cut else "")

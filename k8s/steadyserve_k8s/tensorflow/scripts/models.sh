@@ -120,7 +120,7 @@ missing_file() {
 with_bytes() {
   od -An -v -tu1 | awk '
     function varint(  value, scale) {
-      for (scale = 1; b[p] >= 128 && scale < 2 ^ 63; scale *= 128) value += (b[p++] - 128) * scale
+      for (scale = 1; b[p] >= 128 && scale < 1e18; scale *= 128) value += (b[p++] - 128) * scale
       return value + b[p++] * scale
     }
     # Puts where the values start and end, in the LevelDB block that p locates, into from and to.
