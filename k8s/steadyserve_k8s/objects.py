@@ -39,10 +39,12 @@ class Collector(NamedTuple):
     pod_monitor: str
     endpoints_field: str
     rules: str
+    group_defaults: Json
+    """What the API server would add to a group of rules, and each apply would then take away."""
 
 
-PROMETHEUS_OPERATOR = Collector("PodMonitor", "podMetricsEndpoints", "PrometheusRule")
-GOOGLE_COLLECTOR = Collector("PodMonitoring", "endpoints", "Rules")
+PROMETHEUS_OPERATOR = Collector("PodMonitor", "podMetricsEndpoints", "PrometheusRule", {})
+GOOGLE_COLLECTOR = Collector("PodMonitoring", "endpoints", "Rules", {"interval": "1m"})
 
 
 class _LateObject(ApiObject):

@@ -111,7 +111,7 @@ def test_what_production_needs():
 @pytest.mark.parametrize(
     ("options", "policy", "load"),
     [
-        ("--latency 300ms --percent 95", LatencyGoal(0.3, 95.0), None),
+        ("--latency 393ms --percent 95", LatencyGoal(0.393, 95.0), None),
         ("--policy forecast --requests-per-minute 600", Forecast(600.0), Load.invocations()),
         ("--in-flight 4 --downscale-delay 2h", Hysteresis(4.0, downscale_delay_s=7200), None),
         ("--policy steadyserve_control.policy:Forecast --cpu-percent 70", Forecast(70), Load.cpu()),
@@ -129,6 +129,7 @@ def test_the_controller_with_each_policy(options, policy, load):
 @pytest.mark.parametrize(
     ("options", "warning"),
     [
+        (f"{CONTROLLER} --latency 300ms", "Warning: the goal is 0.3 s"),
         ("--gpus 4", "Warning: gpus is 4"),
         ("--gpus 1 --max-replicas 20", "Warning: with no target this scales on CPU"),
         ("--gpus 1 --max-replicas 20 --keda --downscale-delay 5m", "Warning: with no target this scales on CPU"),
@@ -139,6 +140,16 @@ def test_a_warning_stays_out_of_the_manifests(options, warning):
     result = run(f"{REQUIRED} {options}")
     assert result.stderr.startswith(warning) if warning else not result.stderr
     assert "Deployment" in Manifests(result.stdout).kinds
+
+
+def test_a_managed_prometheus():
+    chart = new_chart()
+    headers = {"prometheus_headers": {"X-Scope-OrgID": "a"}, "prometheus_headers_secret": "login"}
+    controller = Controller(prometheus_url="https://p", check_keda=False, **headers)
+    chart.auto_scale(max_replicas=9, controller=controller).scale_with(LatencyGoal(0.393))
+    chart.add_pod_monitoring()
+    more = "--prometheus-headers X-Scope-OrgID=a --prometheus-headers-secret login --no-check-keda --pod-monitoring"
+    assert run(f"{REQUIRED} {CONTROLLER} --latency 393ms {more}").stdout == yaml_of(chart)
 
 
 def test_a_base_replaces_its_own_files_and_no_others(tmp_path):

@@ -42,25 +42,27 @@ class TfServing(ServingChart):
         models: Several models for one server, in place of the five arguments above.
         namespace: By default none is written, and kubectl's current one applies.
         create_namespace: Also create it, enforcing the ``restricted`` level. Deleting the chart then deletes it.
-        name: The name of the Deployment, the Service and the rest. By default it follows from the construct's path.
+        name: The name of the Deployment, the Service and the rest. By default it follows from the construct's path,
+            and one that Kubernetes would refuse is tidied and gets a hash.
         labels: For every object and pod. They are not part of the selector, so they may change.
         replicas: A fixed count, 2 by default. Not together with :meth:`auto_scale`.
         cpu: Cores for each server, as both request and limit. The thread pools follow from it.
         memory: Leave room for two versions: a new one loads before the old one unloads.
-        gpus: NVIDIA GPUs for each pod. Selects the GPU image, and tolerates the usual taint.
-        batching: Off by default.
+        gpus: NVIDIA GPUs for each pod, by its device plugin. Selects the GPU image, and tolerates the usual taint.
+        batching: Off by default. It raises the request threads from 64 to twice the batch size, if that is more.
         warmup_iterations: How often a loading version replays its ``assets.extra/tf_serving_warmup_requests``.
         poll_s: Seconds between looks for a new version. 0 loads once.
         wait_timeout_s: How long a new pod waits for a version to appear. 0 looks once.
         load_timeout_s: How long the server may then take to load, before it is restarted.
         drain_s: How long a stopping pod keeps answering, while load balancers and clients move away.
         credentials_secret: A Secret for the bucket, in place of workload identity. For S3 its keys become
-            variables, such as ``AWS_ACCESS_KEY_ID``; for GCS it holds ``key.json``.
+            variables, such as ``AWS_ACCESS_KEY_ID`` or ``AWS_ENDPOINT_URL``;
+            for GCS it holds ``key.json``.
         service_account_annotations: For workload identity, such as ``eks.amazonaws.com/role-arn``.
         service_account_name: Use this existing service account, and create none.
-        image: The server's image. It needs ``tensorflow_model_server`` on its path, and bash.
-        s3_image: Copies from S3. It needs ``aws`` and a shell.
-        gcs_image: Waits for a version in GCS. It needs ``rclone`` and a shell.
+        image: The server's image. It needs ``tensorflow_model_server`` on its path, bash and awk.
+        s3_image: Copies from S3. It needs ``aws``, a shell and awk.
+        gcs_image: Waits for a version in GCS. It needs ``rclone``, a shell and awk.
         image_pull_secrets: Names of Secrets for a private registry.
         node_selector: Added to ``kubernetes.io/arch: amd64``, which it may replace.
         tolerations: As in a pod's spec.

@@ -68,7 +68,7 @@ class ControllerEngine:
         endpoint = {"port": _PORT_NAME, "path": pod.METRICS_PATH, "interval": "30s"}
         monitor = {"selector": {"matchLabels": self._selector}, collector.endpoints_field: [endpoint]}
         self._add(collector.pod_monitor, {"spec": monitor}, labels=labels)
-        group = {"name": self._own_name, "rules": prometheus_alert_rules(self._name)}
+        group = {"name": self._own_name, "rules": prometheus_alert_rules(self._name), **collector.group_defaults}
         self._add(collector.rules, {"spec": {"groups": [group]}}, labels=labels)
 
     def _add_rights(self) -> None:

@@ -15,6 +15,10 @@ from steadyserve_k8s.containers import PYTHON_IMAGE
 class Controller:
     """Has a small pod do the scaling, once a minute, with any policy. Each chart that uses it gets its own pod.
 
+    Its metrics have the labels ``chart`` and ``deployment``. After ``steadyserve_``, they are ``load``, ``ready``,
+    ``desired``, ``at_maximum``, ``paused`` and ``resizes_total``; a latency goal's ``replica_capacity``,
+    ``expected_peak`` and ``allowance_left``; and those that the alerts read. It reads its Secrets anew for each query.
+
     Args:
         prometheus_url: Where the pod reaches Prometheus, or anything else with its query API.
         prometheus_token_secret: A Secret in the namespace whose key ``token`` is sent as a bearer token.

@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/instance: vision
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: vision-config-9db93c61
+  name: vision-config-6060d52b
   namespace: serving
 immutable: true
 data:
@@ -271,7 +271,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: vision-config-9db93c61
+          name: vision-config-6060d52b
       - name: tmp
         emptyDir: {}
       - name: claim-model-store

@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: ranker-config-dcfdcac9
+  name: ranker-config-708e84f0
   namespace: serving
 immutable: true
 data:
@@ -201,7 +201,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-config-dcfdcac9
+          name: ranker-config-708e84f0
       - name: tmp
         emptyDir: {}
       nodeSelector:

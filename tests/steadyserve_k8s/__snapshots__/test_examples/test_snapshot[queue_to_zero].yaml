@@ -15,7 +15,7 @@ metadata:
     app.kubernetes.io/instance: transcriber
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: transcriber-config-b2ccd9a3
+  name: transcriber-config-390a394d
   namespace: serving
 immutable: true
 data:
@@ -250,7 +250,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: transcriber-config-b2ccd9a3
+          name: transcriber-config-390a394d
       - name: tmp
         emptyDir: {}
       - name: s3

@@ -17,7 +17,7 @@ metadata:
     app.kubernetes.io/instance: ranker
     app.kubernetes.io/managed-by: steadyserve
     app.kubernetes.io/name: tensorflow-serving
-  name: ranker-config-30bf55a5
+  name: ranker-config-59a2756f
   namespace: serving
 immutable: true
 data:
@@ -238,7 +238,7 @@ spec:
       volumes:
       - name: config
         configMap:
-          name: ranker-config-30bf55a5
+          name: ranker-config-59a2756f
       - name: tmp
         emptyDir: {}
       - name: s3
