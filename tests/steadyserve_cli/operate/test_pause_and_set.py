@@ -116,7 +116,7 @@ def test_target_means_the_only_policys(aws, policy, expected):
         ("max=3 max_capacity=4", 1, "given twice"),
         ("disable_scale_in=no", 1, "give true or false"),
         ("--unset cpu", 1, "keeps no deployed value"),
-        ("max 3", 2, "should be NAME=VALUE"),
+        ("max 3", 2, "is not NAME=VALUE"),
     ],
 )
 def test_bad_tracking_settings_are_refused(aws, run, settings, exits, message):
