@@ -1,15 +1,16 @@
 """The queries for one minute of a Deployment, and the reading that their answers add up to."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 from steadyserve_control.kubernetes.prometheus import Sample
 from steadyserve_control.loop.ports import LoadQuery, Reading
 from steadyserve_control.policy import Traffic
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.model_servers import SERVERS, Histogram, ModelServer
-from steadyserve_control.spec.model_servers.buckets import slower_than
+from steadyserve_control.spec.model_servers.buckets import edges_around, slower_than
 from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, pods_of
 
 Answers = Mapping[str, Sequence[Sample]]
@@ -24,11 +25,25 @@ _BUCKETS = "buckets"
 
 
 class Figures(NamedTuple):
-    """The methods that return queries give them by name, and ``reading`` takes their answers by the same names."""
+    """The methods that return queries give them by name, and ``reading`` takes their answers by the same names.
+
+    ``edges`` matches the ``le`` of the buckets to read. By default all are read.
+    """
 
     query: LoadQuery
     setup: pod.PodSetup
     window_s: float
+    edges: str = ".+"
+
+    def narrowed(self, ask: Callable[[str], Sequence[Sample]]) -> Self:
+        """Return figures that read only the buckets around the goal, as they are spelt in what ``ask`` answers."""
+        every_bucket = self.queries().get(_BUCKETS)
+        if not (every_bucket and self._times and self._goal_s):
+            return self
+        edges_s = {labels["le"]: float(labels["le"]) / self._times.per_second for labels, _ in ask(every_bucket)}
+        needed = (*edges_around(self._goal_s, edges_s.values()), math.inf)
+        spellings = [re.sub("[.+]", r"[\g<0>]", text) for text, edge in edges_s.items() if edge in needed]
+        return self._replace(edges="|".join(spellings) or self.edges)
 
     def coverage(self) -> dict[str, str]:
         return {"pods": f"count({self._pods().reporting()})"}
@@ -89,8 +104,8 @@ class Figures(NamedTuple):
         timed = round(totals.get("timed", 0) - (timed_failures if times == server.latency else 0), 6)
         mean_s = totals["spent"] * 60 / timed if timed > 0 and "spent" in totals else None
         slow, doubt = None, ""
-        if times and self.query.traffic and (goal_s := self.query.traffic.goal_s):
-            slow, doubt = slower_than(goal_s, _by_edge(buckets, times), mean_s) if timed > 0 else (0, "")
+        if times and self._goal_s:
+            slow, doubt = slower_than(self._goal_s, _by_edge(buckets, times), mean_s) if timed > 0 else (0, "")
         if slow is not None:
             slow = min(max(slow, totals.get("answered_when_full", 0)), answered)
         traffic = Traffic(
@@ -119,8 +134,8 @@ class Figures(NamedTuple):
             each_pod["waiting"] = pods.mean(server.waiting)
         if self.query.traffic and (times := self._times):
             each_pod |= {"timed": pods.answers(times.part("count")), "spent": pods.seconds_spent(times)}
-            if self.query.traffic.goal_s:
-                queries[_BUCKETS] = pods.buckets(times)
+            if self._goal_s:
+                queries[_BUCKETS] = pods.buckets(times, self.edges)
         if self.setup.request_threads:
             full = f"({each_pod['in_flight']}) >= {pod.FULL_SHARE_OF_THREADS * self.setup.request_threads:g}"
             queries["full"] = f"count({full})"
@@ -153,6 +168,10 @@ class Figures(NamedTuple):
     @property
     def _server(self) -> ModelServer:
         return SERVERS[self.setup.server]
+
+    @property
+    def _goal_s(self) -> float | None:
+        return self.query.traffic.goal_s if self.query.traffic else None
 
     @property
     def _times(self) -> Histogram | None:

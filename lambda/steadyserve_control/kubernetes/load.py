@@ -51,6 +51,11 @@ class PrometheusLoads:
     def _past(self, figures: Figures, first_tick: float, count: int) -> list[Observation]:
         """The pods that were scraped stand for those that were ready, which no metric of ours records."""
         start = first_tick - figures.query.settings.metric_settle_s
+        # A day of every bucket takes Prometheus longer than all else together.
+        ends = (start, start + 60 * (count - 1))
+        figures = figures.narrowed(
+            lambda text: [one for at in ends for one in self._prometheus.minutes(text, at, 1)[0]]
+        )
         past = []
         for minute, answers in enumerate(self._ask(figures.coverage() | figures.queries(), start, count)):
             values = numbers_in(answers)

@@ -106,9 +106,10 @@ class PodQueries(NamedTuple):
     def per_minute(self, counter: Metric) -> str:
         return f"sum by (pod) ({self._per_second(counter)}) * 60"
 
-    def buckets(self, times: Histogram) -> str:
-        """Not for each pod, but for each ``le``: the requests in a minute that took no longer than that."""
-        return f"sum by (le) ({self._per_second(times.part('bucket'), by='le')}) * 60"
+    def buckets(self, times: Histogram, edges: str) -> str:
+        """For each ``le`` that matches ``edges``, over all pods: the requests in a minute that took no longer."""
+        chosen = times._replace(matchers=f'{times.matchers},le=~"{edges}"'.lstrip(","))
+        return f"sum by (le) ({self._per_second(chosen.part('bucket'), by='le')}) * 60"
 
     def mean(self, gauge: Metric) -> str:
         return f"sum by (pod) ({self._once(f'avg_over_time({self._series(gauge)}{self._range()})')})"

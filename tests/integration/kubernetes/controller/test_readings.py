@@ -233,13 +233,16 @@ def test_a_goal_between_two_limits_is_read_along_the_tail(source):
     truly_late = 4 * sum(latency_s > 0.3 for latency_s in QUEUED)
     reading = source("tail", ready=1).read()
     assert reading.traffic.late == approx(truly_late, rel=0.1)
+    assert source("tail", ready=1).history(120)[-1].traffic.late == approx(reading.traffic.late)
     assert "between the buckets of 0.219 and 0.393 s" in reading.note
 
 
 @pytest.mark.parametrize("namespace", ["exponent", "digits", "mixed", "twice"])
 def test_an_edge_is_found_however_it_is_spelt(source, namespace):
-    reading = source(namespace, needs=Traits(goal_s=1.27), ready=2).read()
-    assert (reading.traffic.requests, reading.traffic.late, reading.note) == (approx(1200), approx(120), "")
+    loads = source(namespace, needs=Traits(goal_s=1.27), ready=2)
+    for seen in (loads.read(), loads.history(600)[-1]):
+        assert (seen.traffic.requests, seen.traffic.late) == approx((1200, 120))
+    assert loads.read().note == ""
 
 
 @pytest.mark.parametrize("namespace", ["errors", "errors-by-otel"])
