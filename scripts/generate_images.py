@@ -63,6 +63,17 @@ NOT_IN_THE_SDK = {
     ("2.21.0", "cpu"): ("tensorflow-inference:2.21.0-cpu-py312-amzn2023-sagemaker", "2.20.0"),
     ("2.21.0", "gpu"): ("tensorflow-inference:2.21.0-gpu-py312", "2.20.0"),
 }
+# The vLLM in each version of AWS's own build.
+HOLDS = {
+    "vllm-server": {
+        "2.1": "0.24.0",
+        "2.2": "0.26.0",
+        "2.3": "0.27.0",
+        "2.4": "0.27.1",
+        "2.5": "0.30.0",
+        "2.6": "0.30.0",
+    }
+}
 FIRST_CUDA_FOR_BLACKWELL = 12.8
 FIRST_TENSORFLOW_FOR_BLACKWELL = "2.21"
 
@@ -143,6 +154,8 @@ def render(name: str) -> str:
     for use, oldest_patched in zip(family.uses, family.patched, strict=True):
         for version, build, image, registries in found[use]:
             release = table[use].setdefault(version, {"patched": _is_patched(version, oldest_patched), "builds": {}})
+            if name in HOLDS and "." in version:
+                release["holds"] = HOLDS[name][version]
             release["builds"][build] = {
                 "image": image,
                 **(_hardware(name, version, image) if build == "gpu" else {}),

@@ -14,6 +14,7 @@ USES = {
     "hosting": "ProductionVariantInstanceType",
     "training": "TrainingInstanceType",
     "processing": "ProcessingInstanceType",
+    "transform": "TransformInstanceType",
 }
 
 

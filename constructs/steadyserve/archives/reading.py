@@ -36,10 +36,16 @@ class Survey:
     Attributes:
         files: What a container would find, with links followed.
         left_out: The litter and the credentials, which are not uploaded.
+        links: The symbolic links.
     """
 
     files: dict[str, FileFacts] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+
+    def links_warning(self, source: str) -> str:
+        names = ", ".join(self.links[:5])
+        return f"{source} holds symbolic links ({names}), so SageMaker likely cannot extract it; {PACK_AGAIN}"
 
 
 def survey(archive: tarfile.TarFile, source: str) -> Survey:
@@ -58,7 +64,7 @@ def survey(archive: tarfile.TarFile, source: str) -> Survey:
             found.files[name] = read_facts(source, name, member.size, content)
         else:
             raise ValueError(f"{source} holds {name!r}, a link to nothing or a special file; {PACK_AGAIN}")
-    stored = dict(found.files)
+    stored, found.links = dict(found.files), list(links)
     for name in links:
         target = _followed(name, links)
         reached = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import jsii
 from aws_cdk import Annotations
@@ -14,17 +14,20 @@ from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
 from steadyserve.checks import check_name
+from steadyserve.instances import resolve_instance
 from steadyserve.models.containers import BaseContainer
 from steadyserve.models.environment import check_environments, check_secrets
 from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole, write_logs
 from steadyserve.models.hosting import Definition, Host, HostedModel, OnOneType, check_pool, start_permissions
+from steadyserve.models.images.host_images import FOR_TRANSFORM_JOBS
 from steadyserve.models.naming import name_after_content
 from steadyserve.models.network import MANAGE_INTERFACES, connections_of, place_in_vpc
+from steadyserve.models.regions import warn_if_absent
 from steadyserve.models.rendering import container_properties
 from steadyserve.s3_location import refusal_of_dynamic_reference
 from steadyserve.synthesis import StackState
 from steadyserve.tagging import apply_tags
-from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.checks import check_count, is_token
 from steadyserve_control.spec.signatures import ConstructorSignature
 
 __all__ = ["BaseModel", "HostedModel", "ModelOptions"]
@@ -91,6 +94,7 @@ class BaseModel(Construct):
         self._tags = tags
         apply_tags(self, self._tags)
         self._stack_state = StackState.of(scope)
+        warn_if_absent(self, "Model")
         self.containers = tuple(containers)
         self.network_isolation = network_isolation
         self.network = place_in_vpc(self, vpc, vpc_subnets, security_groups)
@@ -132,6 +136,22 @@ class BaseModel(Construct):
     def multi_model(self) -> bool:
         """Whether a container serves a prefix of archives, of which each request names one."""
         return any(container.multi_model for container in self.containers)
+
+    def for_transform_job(self, scope: Construct, *, instance_type: str, instance_count: int = 1) -> dict[str, Any]:
+        """Fit the model to the hardware of a batch transform job, which `scope` starts.
+
+        Returns the fields `ModelName` and `TransformResources` of a `CreateTransformJob` request. The job reads its
+        input and writes its output as this model's role, so grant the model those.
+        """
+        check_count("instance_count", instance_count, at_least=1)
+        id = f"TransformOf{self.node.addr[-8:]}"
+        scope = cast(Construct, scope.node.try_find_child(id) or Construct(scope, id))
+        host = Host(StackState.of(scope), resolve_instance(scope, instance_type, use="transform"))
+        hosted = self.host_on(scope, host, "/aws/sagemaker/TransformJobs")
+        resources = {"InstanceType": instance_type, "InstanceCount": instance_count}
+        if hosted.ami_version:
+            resources["TransformAmiVersion"] = FOR_TRANSFORM_JOBS[hosted.ami_version]
+        return {"ModelName": hosted.name, "TransformResources": resources}
 
     def host_on(self, scope: Construct, host: Host, log_group: str) -> HostedModel:
         """Fit the model to a host, and let its role start it there. Endpoints call this."""
@@ -226,6 +246,11 @@ class BaseModel(Construct):
             self._execution.allow(start_permissions(self._provisional, self._stack_state))
         if not self._names:
             self._execution.allow([write_logs(self._stack_state, "/aws/sagemaker/*")])
+            if any(container.has_gpu_build for container in self.containers):
+                Annotations.of(self).add_info(  # No warning, since this is right for a job on CPUs.
+                    "No endpoint uses this model, so it gets its CPU image, or one GPU if it has no such image. "
+                    "For a transform job, state the hardware with for_transform_job(scope, instance_type=...).",
+                )
 
 
 def _flavour(definitions: list[Definition]) -> str:

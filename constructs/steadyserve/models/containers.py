@@ -14,7 +14,7 @@ from steadyserve.checks import check_key, check_type, warn
 from steadyserve.models.artifacts.upload import LocalModel, as_given
 from steadyserve.models.handlers import StrPath
 from steadyserve.models.hosting import Definition, Host, Needs, start_permissions
-from steadyserve.models.images.catalog import AwsImage, Release, processor_of
+from steadyserve.models.images.catalog import AwsImage, Release
 from steadyserve.models.images.ecr import Image
 from steadyserve.models.images.host_images import host_image_for
 from steadyserve.s3_location import S3Location, is_remote
@@ -70,6 +70,11 @@ class BaseContainer:
         """Whether the image can download a model from the Hugging Face Hub, and so takes a token for it."""
         return False
 
+    @property
+    def has_gpu_build(self) -> bool:
+        """Whether what it runs depends on the GPUs that it gets."""
+        return False
+
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
         """Check the model's data, and upload it if it is local."""
         if self.model_data is None or self.multi_model or is_remote(self.model_data):
@@ -115,6 +120,11 @@ class Container(BaseContainer):
 
     image_uri: str | AwsImage
 
+    @property
+    def has_gpu_build(self) -> bool:
+        """Whether what it runs depends on the GPUs that it gets."""
+        return isinstance(self.image_uri, AwsImage) and "gpu" in self.image_uri.release().processors
+
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
         """Check the image and the model's data, and upload the data if it is local."""
         if isinstance(self.image_uri, AwsImage):
@@ -142,9 +152,8 @@ def image_on(
     """
     if not isinstance(source, Release):
         image = Image.from_uri(host.stack_state, "image_uri", source)
-        on_gpu = host.instance is not None and processor_of(host.instance) == "gpu"
         cuda = 13 if _CUDA_13_TAG.fullmatch(source) else own_cuda
-        return image, "", host_image_for(cuda, host.instance) if on_gpu else None
+        return image, "", host_image_for(cuda, host.instance) if host.on_gpu else None
     if host.serverless and "cpu" not in source.processors:
         raise ValueError(
             f"{scope.node.path} needs a GPU, which a serverless endpoint lacks; "

@@ -44,6 +44,11 @@ class Host:
         return self.instance is None and not self.provisional
 
     @property
+    def on_gpu(self) -> bool:
+        """Whether it gets an image's GPU build."""
+        return self.instance is not None and processor_of(self.instance) == "gpu"
+
+    @property
     def visible_gpus(self) -> int | None:
         """The GPUs that the container finds, if that is known."""
         count = self.instance.gpus if self.gpus is None and self.instance else self.gpus
@@ -161,7 +166,7 @@ class HostedModel:
     @property
     def server(self) -> ModelServer | None:
         """The first server among its containers that is known, by its image."""
-        return known_server(each.needs.server or (each.image and each.image.uri) for each in self.definitions)
+        return known_server(each.needs.server or (each.image.uri if each.image else None) for each in self.definitions)
 
     @property
     def serves_adapters(self) -> bool | None:

@@ -64,7 +64,7 @@ def describe(name: str) -> InstanceType | None:
 
 
 def names(use: str) -> list[str]:
-    """The types that SageMaker offers for `hosting`, `training` or `processing`."""
+    """The types that SageMaker offers for `hosting`, `training`, `processing` or `transform`."""
     return [name for name, row in _table().items() if use in row["uses"]]
 
 

@@ -1,5 +1,6 @@
 """What endpoints do for a language model: its needs, its streams, its adapters, and going to zero."""
 
+import json
 from contextlib import nullcontext
 
 import pytest
@@ -24,6 +25,7 @@ from tests.support.cdk.templates import (
 from tests.support.files import write_files
 
 GPU = "ml.g6.2xlarge"
+LORA = {"r": 16, "lora_alpha": 32, "target_modules": ["q_proj"]}
 LEGAL = "s3://adapters/legal.tar.gz"
 STREAM_METRICS = {"MidStreamErrors", "FirstChunkLatency"}
 
@@ -149,7 +151,7 @@ class TestAdapters:
         assert cfn_lint_findings(template) == []
 
     def test_a_local_folder_is_packed(self, stack, tmp_path):
-        files = {"adapter_config.json": "{}", "adapter_model.safetensors": "weights"}
+        files = {"adapter_config.json": json.dumps(LORA), "adapter_model.safetensors": "weights"}
         legal = base(stack).add_adapter("Legal", model_data=write_files(tmp_path / "legal", files))
         assert self.resource_of(stack, legal)["Properties"]["Specification"]["Container"]["ArtifactUrl"].endswith(
             ".tar.gz"
@@ -159,16 +161,24 @@ class TestAdapters:
     @pytest.mark.parametrize(
         ("config", "options", "message"),
         [
-            ('{"r": 16}', {}, None),
-            ('{"r": 48}', {}, "rank 48.*max_lora_rank of 16; add 'max_lora_rank': 64"),
+            ({}, {}, None),
+            ({"modules_to_save": [], "use_dora": False, "bias": "none"}, {}, None),
+            ({"r": 48}, {}, "rank 48.*max_lora_rank of 16; add 'max_lora_rank': 64"),
+            ({"r": 48}, {"max_lora_rank": 64}, None),
+            ({}, {"max-lora-rank": 8}, "max_lora_rank of 8; add 'max_lora_rank': 16"),
+            ({"r": 1024}, {}, "rank 1024.*merge it"),
+            ({"modules_to_save": ["lm_head"]}, {}, r"modules_to_save=\['lm_head'\]"),
+            ({"use_dora": True}, {}, "use_dora=True"),
+            ({"bias": "lora_only"}, {}, "bias='lora_only'"),
+            ({"r": 0}, {}, "no LoRA adapter"),
+            ('{"peft_type": "IA3", "target_modules": ["k_proj"]}', {}, "no LoRA adapter"),
             ('\ufeff{\r\n"r": 48\r\n}', {}, "rank 48"),
-            ('{"r": 48}', {"max_lora_rank": 64}, None),
-            ('{"r": 16}', {"max-lora-rank": 8}, "max_lora_rank of 8; add 'max_lora_rank': 16"),
             ('{"r": 4', {}, r"adapter_config\.json in .* is not JSON"),
         ],
     )
     def test_a_local_adapter_must_be_one_that_vllm_loads(self, stack, tmp_path, config, options, message):
-        folder = write_files(tmp_path / "legal", {"adapter_config.json": config, "adapter_model.bin": "weights"})
+        text = config if isinstance(config, str) else json.dumps(LORA | config).ljust(1000)  # As long as PEFT's.
+        folder = write_files(tmp_path / "legal", {"adapter_config.json": text, "adapter_model.bin": "weights"})
         chat = base(stack, options=options)
         with pytest.raises(ValueError, match=message) if message else nullcontext():
             chat.add_adapter("Legal", model_data=folder)

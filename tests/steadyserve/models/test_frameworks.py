@@ -1,4 +1,5 @@
 import json
+from tarfile import LNKTYPE, SYMTYPE
 
 import pytest
 from aws_cdk import App, Environment, SecretValue, Stack
@@ -8,16 +9,27 @@ from aws_cdk import aws_secretsmanager as secretsmanager
 import steadyserve as ss
 from tests.support.cdk.building import IMAGE, KINDS, files_of, packed_path
 from tests.support.cdk.frameworks import FRAMEWORKS, framework_model, hosted
-from tests.support.cdk.templates import allowed, flat, new_stack, only, properties, template_of, warnings_of
+from tests.support.cdk.templates import (
+    allowed,
+    flat,
+    new_stack,
+    only,
+    properties,
+    template_of,
+    warning_ids,
+    warnings_of,
+)
 from tests.support.files import archive_of, write_files
 from tests.support.saved_models import expecting
 
 MODEL_FN = b"def model_fn(model_dir): ...\n"
 BOOSTER = b'{"learner":{}}'
 SCRIPTED, STATE_DICT = b"PK\x03\x04 model/data/0", b"PK\x03\x04 model/data.pkl collections OrderedDict"
-CLASSIFIER = json.dumps({"architectures": ["BertForSequenceClassification"]}).encode()
+BERT = {"model_type": "bert", "max_position_embeddings": 512, "id2label": {"0": "a"}, "label2id": {"a": 0}}
+CLASSIFIER = json.dumps({"architectures": ["BertForSequenceClassification"], **BERT}).encode()
 PRETRAINED = {"config.json": CLASSIFIER, "model.safetensors": b"weights", "tokenizer.json": b"{}"}
 SHARDED = {**PRETRAINED, "model.safetensors.index.json": b'{"weight_map": {"a": "model-2.safetensors"}}'}
+MISTRALS = {"params.json": b"{}", "consolidated.safetensors": b"weights", "tekken.json": b"{}"}
 ON_THE_HUB = ["HuggingFaceModel", "TeiModel", "VllmModel"]
 SECRET = "{{resolve:secretsmanager:hub:SecretString:::}}"
 
@@ -86,6 +98,13 @@ def test_frameworks_in_one_stack_with_no_region_each_find_their_own_registry(sta
         ("TeiModel", {"config.json": b"{}", "pytorch_model.bin": b""}, "which is empty"),
         ("TeiModel", {**PRETRAINED, "pytorch_model.bin": b""}, None),
         ("VllmModel", {"config.json": b"{}", "model-00002-of-00003.safetensors": b"x"}, "1 of the 3 files"),
+        ("VllmModel", MISTRALS, None),
+        ("VllmModel", {**SHARDED, **MISTRALS}, None),
+        ("VllmModel", {**SHARDED, "params.json": b"{}"}, "lacks 'model-2.safetensors'"),
+        ("VllmModel", {"params.json": b"{}", "consolidated-00001-of-00002.safetensors": b"x"}, "1 of the 2 files"),
+        ("VllmModel", {**MISTRALS, "consolidated.safetensors.index.json": b'{"weight_map": {"a": "b"}}'}, "lacks 'b'"),
+        ("VllmModel", {**PRETRAINED, "consolidated.safetensors.index.json": b'{"weight_map": {"a": "b"}}'}, None),
+        ("HuggingFaceModel", {**MISTRALS, "config.json": CLASSIFIER}, "no weights"),
         *((name, SHARDED, "lacks 'model-2.safetensors'") for name in ON_THE_HUB),
     ],
 )
@@ -97,9 +116,32 @@ def test_a_layout_that_the_image_would_not_load_is_refused(stack, tmp_path, name
         assert warnings_of(stack) == []
 
 
-def test_a_booster_in_the_old_binary_format_draws_a_warning(stack, tmp_path):
-    framework_model(stack, "XGBoostModel", model_data=write_files(tmp_path / "m", {"xgboost-model": b"binf\0\0"}))
-    assert "only up to 3.0" in warnings_of(stack)[0]
+PICKLED = b"\x80\x04 xgboost.core Booster handle bytearray "
+
+
+@pytest.mark.parametrize(
+    ("content", "version", "warnings"),
+    [
+        (b"binf\0\0", "3.2-0", ["oldBoosterFormat"]),
+        (PICKLED + b"CONFIG-offset:t\2\0\0binf", "3.2-0", ["oldBoosterFormat"]),
+        (PICKLED + b'{"Config":{"learner":{', "3.2-0", ["oldBoosterFormat"]),
+        (PICKLED + b"{L\0\0\0\0\0\0\0\6Config", "3.2-0", []),
+        (PICKLED + b'{"Config":{"learner":{', "3.0-5", []),
+        (b"binf\0\0", "1.7-1", []),
+        (PICKLED + b"{L\0\0\0\0\0\0\0\6Config", "1.5-1", ["newBoosterFormat"]),
+    ],
+)
+def test_a_booster_in_a_format_that_the_image_lacks_draws_a_warning(stack, tmp_path, content, version, warnings):
+    folder = write_files(tmp_path / "m", {"xgboost-model": content})
+    framework_model(stack, "XGBoostModel", model_data=folder, framework_version=version)
+    assert warning_ids(stack) == warnings
+
+
+@pytest.mark.parametrize(("kind", "warnings"), [(SYMTYPE, ["symbolicLinks"]), (LNKTYPE, [])])
+def test_a_symbolic_link_in_an_archive_draws_a_warning(stack, tmp_path, kind, warnings):
+    source = archive_of(tmp_path / "m.tgz", {"store/a": BOOSTER}, links=[("model.json", kind, "store/a")])
+    framework_model(stack, "XGBoostModel", model_data=source)
+    assert warning_ids(stack) == warnings
 
 
 def test_an_empty_file_is_no_model(stack, tmp_path, script):

@@ -1,16 +1,16 @@
+import json
 import re
 
 import pytest
 from aws_cdk import CfnParameter
 
 from steadyserve.models.hosting import Host
-from steadyserve.models.language.architecture import Architecture
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.instance_types import describe
 from tests.support.cdk.frameworks import framework_model, hosted
 from tests.support.cdk.templates import flat, new_stack, only, template_of, warnings_of
 from tests.support.files import write_files
-from tests.support.language_models import PUBLISHED, config_file
+from tests.support.language_models import config_file, config_of
 from tests.support.saved_models import expecting
 
 TENSOR_SIZE = "SM_VLLM_TENSOR_PARALLEL_SIZE"
@@ -29,17 +29,6 @@ def verdict(instance_type, config, gpus=None, **options):
     except ValueError as error:
         return "refused", str(error)
     return "warned" if warnings else "fits", warnings
-
-
-@pytest.mark.parametrize("name", PUBLISHED)
-def test_the_parameters_are_the_published_ones(name):
-    config, billions = PUBLISHED[name]
-    assert Architecture.of(config).parameters / 1e9 == pytest.approx(billions, rel=0.006)
-
-
-def test_the_cache_is_what_vllm_reports():
-    """A published error of vLLM's asks for 24 GiB to serve this model's 131,072 tokens."""
-    assert Architecture.of(PUBLISHED["Qwen2.5-14B"][0]).cache_values_per_token(1) * 2 * 131072 == 24 * 2**30
 
 
 @pytest.mark.parametrize(
@@ -90,17 +79,65 @@ def test_the_type_and_the_length_that_a_refusal_names_do_fit(tmp_path, name, sho
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
-        ({"model_type": "mamba"}, "'mamba'"),
-        ({"sliding_window": 4096}, "sliding window"),
-        ({"quantization_config": {"quant_method": "awq", "bits": 4}}, "quantized with awq"),
-        ({"hidden_size": "8192"}, "whole number"),
-        ({"num_attention_heads": 0}, "whole number"),
+        ({"model_type": "novel"}, "an estimate for a 'novel' model"),
+        ({"quantization_config": {"quant_method": "quark"}}, "quantized with quark"),
+        ({"hidden_size": "8192"}, "cannot be worked out"),
+        ({"num_attention_heads": 0}, "cannot be worked out"),
     ],
 )
-def test_an_unknown_architecture_is_never_refused(tmp_path, changes, reason):
+def test_a_model_whose_size_is_in_doubt_is_never_refused(tmp_path, changes, reason):
     outcome, message = verdict("ml.g5.xlarge", config_file(tmp_path, "Llama-3.1-70B", **changes))
     assert (outcome, reason in message) == ("warned", True)
+
+
+class TestFilesBesideTheConfig:
+    """Llama 3.1 70B has 131 GiB of weights in 16 bits, and four L4s have 89 GiB."""
+
+    FP8 = json.dumps({"producer": {"name": "x" * 600}, "quantization": {"quant_algo": "FP8"}})
+
+    @pytest.mark.parametrize("argument", ["config", "model_data"])
+    def test_a_quantization_in_a_file_of_its_own_counts(self, tmp_path, argument):
+        folder = write_files(tmp_path / "m", {"model.safetensors": b"weights", "tokenizer.json": b"{}"})
+        config_file(folder, "Llama-3.1-70B")
+        with expecting("cannot start"):
+            place("ml.g6.12xlarge", **{argument: folder}, engine_options={"max_model_len": 8192})
+        write_files(folder, {"hf_quant_config.json": self.FP8})
+        assert place("ml.g6.12xlarge", **{argument: folder}, engine_options={"max_model_len": 8192})[1] == ""
+
+    @pytest.mark.parametrize(("gib", "expected"), [(10, "fits"), (19, "warned"), (40, "refused")])
+    def test_an_index_settles_the_fit_of_any_architecture(self, tmp_path, gib, expected):
+        index = {"metadata": {"total_size": gib * 2**30}, "weight_map": {"a": "model-00001-of-00001.safetensors"}}
+        files = {"config.json": '{"model_type": "novel"}', "model.safetensors.index.json": json.dumps(index)}
+        assert verdict("ml.g5.xlarge", write_files(tmp_path, files) / "config.json")[0] == expected
+
+    def test_a_copy_under_another_name_has_no_neighbours(self, tmp_path):
+        write_files(tmp_path, {"hf_quant_config.json": self.FP8, "big.json": json.dumps(config_of("Llama-3.1-70B"))})
+        assert verdict("ml.g6.12xlarge", tmp_path / "big.json", max_model_len=8192)[0] == "refused"
+
+
+@pytest.mark.parametrize(
+    ("props", "complaint", "warning"),
+    [
+        ({"framework_version": "2.6"}, "activation ordering", None),
+        ({"framework_version": "2.4"}, None, None),
+        ({"framework_version": "2"}, None, "activation ordering"),
+    ],
+)
+def test_a_quantization_is_judged_by_the_vllm_in_the_image(tmp_path, props, complaint, warning):
+    reordered = {"quant_method": "gptq", "bits": 4, "group_size": 128, "desc_act": True}
+    config = config_file(tmp_path, "Mistral-7B-v0.3", quantization_config=reordered)
+    with expecting(complaint):
+        _, warnings = place("ml.g5.xlarge", config=config, **props)
+        assert warning in warnings if warning else warnings == ""
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"),
+    [("0.30.0", "give '2.6', which has vLLM 0.30.0"), ("v0.27", "give '2.4'"), ("0.3", "one of those, or image_uri")],
+)
+def test_a_version_of_vllm_is_answered_with_the_image_that_has_it(version, advice):
+    with pytest.raises(ValueError, match=f"version of AWS's image, not of the vLLM in it.*{advice}"):
+        place("ml.g5.xlarge", framework_version=version)
 
 
 def test_a_component_is_judged_by_its_own_gpus(tmp_path):
@@ -153,6 +190,9 @@ def test_the_tensor_parallel_size_follows_the_gpus(tmp_path, name, instance_type
         ({"tensor_parallel_size": 16}, "need 16 GPUs, but it gets 8"),
         ({"tensor_parallel_size": 8}, "does not divide the model's 28 heads; use 4"),
         ({"tensor_parallel_size": "all"}, "give a number"),
+        ({"tensor_parallel_size": 1.5}, "give a whole number"),
+        ({"max_lora_rank": 48}, "choose from 1, 8, 16"),
+        ({"enable_expert_parallel": True}, "has no experts"),
         ({"gpu_memory_utilization": 90}, "at most 1"),
         ({"max model len": 1}, "has the name"),
         ({"max_model_len": 1, "--max-model-len": 2}, "once"),

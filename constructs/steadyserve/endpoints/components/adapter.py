@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from os import PathLike
 
 from aws_cdk import aws_iam as iam
@@ -14,6 +14,8 @@ from steadyserve.checks import check_key, check_name
 from steadyserve.endpoints.components.host import ComponentHost
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.hosting import HostedModel
+from steadyserve.models.language.adapters import check_adapter
+from steadyserve.models.language.engine_options import options_in
 from steadyserve.permissions import Permission, grant
 from steadyserve.s3_location import S3Location, is_remote
 from steadyserve.synthesis import StackState
@@ -21,9 +23,7 @@ from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.model_files import Files
 
 _CONFIG = "adapter_config.json"
-_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-# vLLM's default limit on an adapter's rank, and the limits above it that it takes.
-_USUAL_RANK, _HIGHER_RANKS = 16, (32, 64, 128, 256, 320, 512)
+_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin", "adapter_model.pt")
 
 
 class Adapter(Construct):
@@ -87,9 +87,9 @@ class Adapter(Construct):
 def _archive(scope: Construct, model_data: str | PathLike[str], base_model: HostedModel) -> S3Location:
     if not is_remote(model_data):
         local = LocalModel(scope, model_data)
-        rank = (local.json(_CONFIG) or {}).get("r")
-        if base_model.serves_adapters and isinstance(rank, int):  # Only vLLM is known to serve them.
-            _check_rank(local.source, rank, base_model.definitions[0].environment)
+        config = local.json(_CONFIG)
+        if base_model.serves_adapters and config is not None:  # Only vLLM is known to serve them.
+            check_adapter(local.source, config, options_in(base_model.definitions[0].environment))
         return local.upload(_adapter_layout)
     location = S3Location.of_object("model_data", str(model_data))
     if not location.uri.endswith(".tar.gz") and not (is_token(location.uri) and location.uri.endswith("}")):
@@ -98,16 +98,6 @@ def _archive(scope: Construct, model_data: str | PathLike[str], base_model: Host
             "upload such an archive, or give the adapter's local folder"
         )
     return location
-
-
-def _check_rank(source: str, rank: int, environment: Mapping[str, str]) -> None:
-    limit = environment.get("SM_VLLM_MAX_LORA_RANK", str(_USUAL_RANK))
-    if limit.isdecimal() and rank > int(limit):
-        enough = next((each for each in (_USUAL_RANK, *_HIGHER_RANKS) if each >= rank), rank)
-        raise ValueError(
-            f"{source} has the rank {rank}, and vLLM loads no adapter above its max_lora_rank of {limit}; "
-            f"add 'max_lora_rank': {enough} to the model's engine_options"
-        )
 
 
 def _adapter_layout(source: str, files: Files) -> Callable[[str], str]:

@@ -20,6 +20,7 @@ from steadyserve.endpoints.rollout import Rollout
 from steadyserve.endpoints.scalable import ServingUnit, start_in_order
 from steadyserve.endpoints.variants import Routing, check_single_model, instance_options, only_real_time
 from steadyserve.models.base import BaseModel
+from steadyserve.models.regions import warn_if_absent
 from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
 from steadyserve.scaling.scaling import Scaling
@@ -93,6 +94,7 @@ class ComponentEndpoint(ComponentHost):
             tags=tags,
             options=instance_options(locals()),
         )
+        warn_if_absent(self, "InferenceComponent")
         self.components: list[InferenceComponent] = []
         self._stack_state.at_synth(self._warn_of_bounds)
         self._stack_state.at_synth(self._resize_last)

@@ -14,7 +14,7 @@ from steadyserve import packing
 from steadyserve.archives.reading import UNREADABLE, StrictHeader, Survey, survey
 from steadyserve_control.spec.model_files import FileFacts
 
-_NOTE_FORMAT = "survey 2"
+_NOTE_FORMAT = "survey 3"
 
 
 def is_gzip(path: Path) -> bool:
@@ -38,11 +38,11 @@ def survey_archive(scope: Construct, path: Path, source: str) -> Survey:
             while archive.fileobj and archive.fileobj.read(2**20):
                 pass
         files = {name: (each.size, each.start.hex(), each.has_variables) for name, each in found.files.items()}
-        return json.dumps([files, found.left_out])
+        return json.dumps([files, found.left_out, found.links])
 
-    files, left_out = json.loads(packing.remembered(packing.asset_folder(scope), path, _NOTE_FORMAT, read))
+    files, *lists = json.loads(packing.remembered(packing.asset_folder(scope), path, _NOTE_FORMAT, read))
     return Survey(
-        {name: FileFacts(size, bytes.fromhex(start), flag) for name, (size, start, flag) in files.items()}, left_out
+        {name: FileFacts(size, bytes.fromhex(start), flag) for name, (size, start, flag) in files.items()}, *lists
     )
 
 

@@ -1,6 +1,5 @@
 """Turns a local folder or archive into the one `.tar.gz` in S3 that SageMaker wants."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from steadyserve.models.artifacts import local_archive
 from steadyserve.models.handlers import StrPath
 from steadyserve.packing import Entry
 from steadyserve.s3_location import S3Location
-from steadyserve_control.spec.model_files import CODE, FileFacts, Files, is_secret, read_facts
+from steadyserve_control.spec.model_files import CODE, FileFacts, Files, is_secret, json_in, read_facts
 
 Layout = Callable[[str, Files], Callable[[str], str]]
 """Checks a model's files and says where each belongs. Its name enters the hash of a repacked archive."""
@@ -56,6 +55,8 @@ class LocalModel:
             found = local_archive.survey_archive(scope, self._path, self.source)
             self.files, self._left_out = found.files, found.left_out
             packing.warn_of_secrets(scope, list(filter(is_secret, found.left_out)))
+            if found.links:
+                warn(scope, "symbolicLinks", found.links_warning(self.source))
         else:
             self.files = {entry.name: self._facts_of(entry) for entry in self._entries}
 
@@ -65,8 +66,7 @@ class LocalModel:
 
     def json(self, name: str) -> dict[str, Any] | None:
         """The object in a configuration file, or `None` if there is no such file to read."""
-        content = self.files[name].whole if name in self.files else None
-        return None if content is None else json_object(f"{name} in {self.source}", content)
+        return json_in(self.source, self.files, name)
 
     def lacks(self, what: str, fix: str, *suffixes: str) -> ValueError:
         """The error for a missing file. One of that kind in a subfolder suggests the usual cause."""
@@ -115,13 +115,3 @@ class LocalModel:
                 f"The handlers replace the {CODE} folder of {self.source}, so these are left out: "
                 f"{', '.join(lost[:10])}{' and more' if lost[10:] else ''}. Put what is still needed in source_dir.",
             )
-
-
-def json_object(source: str, content: bytes) -> dict[str, Any]:
-    try:
-        parsed = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{source} is not JSON ({error}); copy the model's own file again") from error
-    if not isinstance(parsed, dict):
-        raise ValueError(f"{source} holds no JSON object; copy the model's own file again")
-    return parsed

@@ -94,6 +94,11 @@ class FrameworkContainer(BaseContainer):
         """Whether the image can download a model from the Hugging Face Hub, and so takes a token for it."""
         return self.framework.hub is not None
 
+    @property
+    def has_gpu_build(self) -> bool:
+        """Whether what it runs depends on the GPUs that it gets."""
+        return isinstance(self._image, Release) and "gpu" in self._image.processors
+
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
         """Check the model's data and handlers, and upload those that are local."""
         if isinstance(self._image, Release):  # Before any long packing.
@@ -105,14 +110,15 @@ class FrameworkContainer(BaseContainer):
             handlers = given or self._own_handlers(local)
             if handlers is None and "SAGEMAKER_PROGRAM" not in self.environment:
                 self._warn_of_unloaded_scripts(local)
-            self._check_local(local, handlers)
+            found = self._check_start(scope, local, handlers)
             downloads += self._check_handlers(scope, handlers, network_isolation)
             staged = Staged(data=local.upload(self.framework.layout, given.entries if given else ()), local=local)
         else:
             handlers = given
+            found = self._check_start(scope, None, handlers)
             downloads += self._check_handlers(scope, handlers, network_isolation)
             staged = self._stage_remote(scope, given, network_isolation)
-        variables = {**self._handler_variables(handlers), **staged.variables}
+        variables = {**self._handler_variables(handlers), **staged.variables, **found}
         return replace(staged, variables=variables, downloads=downloads)
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
@@ -153,10 +159,19 @@ class FrameworkContainer(BaseContainer):
             return Release.find(self.framework.images, "inference", self.framework_version)
         return self.image_uri
 
+    @property
+    def _version(self) -> tuple[int, ...] | None:
+        """Of the library or server in the image, if that is known."""
+        return self._image.server_version if isinstance(self._image, Release) else None
+
+    @property
+    def _hub(self) -> Hub | None:
+        return self.framework.hub
+
     @cached_property
     def _variables(self) -> dict[str, str]:
         """What the user has set, in `environment` or through another argument."""
-        hub = self.framework.hub
+        hub = self._hub
         settings = {**(hub.settings(self.hub_source, self.environment) if hub else {}), **self._settings()}
         for name, (argument, value) in settings.items():
             if self.environment.get(name, value) != value:
@@ -172,7 +187,7 @@ class FrameworkContainer(BaseContainer):
         return self.settings
 
     def _check_source(self, network_isolation: bool) -> tuple[str, ...]:
-        if hub := self.framework.hub:
+        if hub := self._hub:
             return hub.check_source(self.model_data, self._variables, network_isolation=network_isolation)
         if self.model_data is None:
             raise ValueError("model_data is None; give an S3 URI, or the model's local folder or archive")
@@ -197,9 +212,17 @@ class FrameworkContainer(BaseContainer):
                 "If you have handlers, give their script as entry_point.",
             )
 
-    def _check_local(self, model: LocalModel, handlers: Handlers | None) -> None:
-        if (handlers and handlers.may_define("model_fn")) or "SAGEMAKER_PROGRAM" in self.environment:
-            return
+    def _loads_by_itself(self, handlers: Handlers | None) -> bool:
+        """Whether the image loads the model, and no `model_fn` of the user's."""
+        return not (handlers and handlers.may_define("model_fn")) and "SAGEMAKER_PROGRAM" not in self.environment
+
+    def _check_start(self, scope: Construct, model: LocalModel | None, handlers: Handlers | None) -> Variables:
+        """Object to what the image would stop on, and return any variables that prevent a stop."""
+        if model and self._loads_by_itself(handlers):
+            self._check_loadable(model)
+        return {}
+
+    def _check_loadable(self, model: LocalModel) -> None:
         if self.framework.needs_handlers:
             raise ValueError(
                 f"{model.source} has no {CODE}inference.py with a model_fn, and the image cannot load a model by "

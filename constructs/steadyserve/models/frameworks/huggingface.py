@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import SecretValue
@@ -10,40 +11,27 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from steadyserve.checks import warn
+from steadyserve.checks import raise_or_warn, warn
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
+from steadyserve.models.containers import Staged
 from steadyserve.models.frameworks import framework
 from steadyserve.models.frameworks.hub import Hub, HubSource
+from steadyserve.models.frameworks.pipeline_tasks import judge_inferred_task, judge_task
 from steadyserve.models.frameworks.pretrained import check_pretrained
-from steadyserve.models.handlers import StrPath, toolkit_contract
+from steadyserve.models.handlers import Handlers, StrPath, toolkit_contract
+from steadyserve.models.hosting import Definition, Host
 from steadyserve.options import explain_keywords
+from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.signals import Objection
 
-# The toolkit finds the task of an architecture whose name ends in one of these.
-ARCHITECTURES_WITH_A_TASK = (
-    *("ForQuestionAnswering", "ForTokenClassification", "ForSequenceClassification", "ForMultipleChoice"),
-    *("ForMaskedLM", "ForCausalLM", "ForConditionalGeneration", "MTModel", "EncoderDecoderModel"),
-    *("GPT2LMHeadModel", "T5WithLMHeadModel"),
-)
-
-
-def _check_pipeline(model: LocalModel, variables: framework.Variables) -> None:
-    if "model_index.json" in model.files:  # A diffusion pipeline, whose parts lie in subfolders.
-        return
-    architectures = check_pretrained(model).get("architectures")
-    if "HF_TASK" in variables:
-        return
-    fix = "give task, such as 'feature-extraction'"
-    if not architectures or not isinstance(architectures, list):
-        warn(model.scope, "noTask", f"The image finds the task by the architecture, which {model.source} lacks; {fix}")
-    elif not str(architectures[0]).endswith(ARCHITECTURES_WITH_A_TASK):
-        raise ValueError(f"{model.source} is a {architectures[0]}, for which the image knows no task; {fix}")
-
+# The GPU builds that Hugging Face reports as unable to import torch.
+_BROKEN_ON_GPUS = ((4, 48), (5, 5, 3))
+_OWN_TRANSFORMERS = re.compile(r"-r|(.*/)?transformers(?![\w-])", re.IGNORECASE)
 
 _HUGGING_FACE = framework.Framework(
     images="huggingface",
     server="huggingface-pytorch-inference",
-    check_loadable=_check_pipeline,
     contract=toolkit_contract(needs_model_fn=False),
     with_handlers=framework.SCRIPT_MODE,
     hub=Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_API_TOKEN"),
@@ -54,6 +42,37 @@ _HUGGING_FACE = framework.Framework(
     },
     when_serverless=framework.ONE_WORKER,
 )
+
+
+class _HuggingFaceContainer(framework.FrameworkContainer):
+    def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
+        if host.on_gpu and self._version and _BROKEN_ON_GPUS[0] <= self._version <= _BROKEN_ON_GPUS[1]:
+            warn(
+                scope,
+                "brokenGpuImage",
+                "AWS's Hugging Face GPU images from 4.48 to 5.5.3 are reported to fail at `import torch` while /ping "
+                "answers, so the endpoint may be in service and fail every request. Use a CPU type, TeiModel, "
+                "VllmModel or an image_uri, or send a request after you deploy.",
+            )
+        return super().define(scope, host, data)
+
+    def _check_start(
+        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
+    ) -> framework.Variables:
+        if not self._loads_by_itself(handlers):
+            return {}
+        replaced = handlers and any(map(_OWN_TRANSFORMERS.match, handlers.requirements))
+        version, task = None if replaced else self._version, self._variables.get("HF_TASK")
+        if model and "model_index.json" not in model.files:  # A diffusion pipeline's parts lie in subfolders.
+            config = check_pretrained(model)
+            if task is None:
+                raise_or_warn(scope, judge_inferred_task(model.source, config, version))
+        if task is not None and not is_token(task) and (fault := judge_task(str(task), version)):
+            # Files in S3 may hold a model_fn, and a model's own code may add a pipeline.
+            unseen = self.model_data is not None and model is None and handlers is None
+            sure = not unseen and "HF_TRUST_REMOTE_CODE" not in self.environment
+            raise_or_warn(scope, Objection(sure, "unknownTask", f"task is {task!r}, {fault}"))
+        return {}
 
 
 class HuggingFaceModel(BaseModel):
@@ -102,7 +121,7 @@ class HuggingFaceModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = framework.FrameworkContainer(
+        container = _HuggingFaceContainer(
             framework=_HUGGING_FACE,
             model_data=model_data,
             hub_source=HubSource(model_id, revision, hub_token),

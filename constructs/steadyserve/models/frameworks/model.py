@@ -20,6 +20,7 @@ class FrameworkModel(BaseModel):
     """A model whose framework needs no arguments of its own."""
 
     _framework: ClassVar[Framework]
+    _container: ClassVar[type[FrameworkContainer]] = FrameworkContainer
 
     @explain_keywords()
     def __init__(
@@ -57,7 +58,7 @@ class FrameworkModel(BaseModel):
 
         `BaseModel` has `model_name`, `role`, `vpc`, `vpc_subnets`, `security_groups`, `network_isolation` and `tags`.
         """
-        container = FrameworkContainer(
+        container = self._container(
             framework=self._framework,
             model_data=model_data,
             framework_version=framework_version,

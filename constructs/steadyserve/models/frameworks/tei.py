@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from aws_cdk import SecretValue
 from aws_cdk import aws_ec2 as ec2
@@ -10,30 +11,70 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
+from steadyserve.checks import raise_or_warn, warn
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.frameworks import framework
+from steadyserve.models.containers import Staged
+from steadyserve.models.frameworks import framework, tei_loading
 from steadyserve.models.frameworks.hub import Hub, HubSource
-from steadyserve.models.frameworks.pretrained import check_pretrained, warn_without_tokenizer
-from steadyserve.models.handlers import StrPath
+from steadyserve.models.frameworks.pretrained import check_pretrained
+from steadyserve.models.handlers import Handlers, StrPath
+from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.host_images import BEFORE_TURING
 from steadyserve.options import explain_keywords
+from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.signals import Objection
+from steadyserve_control.spec.weights import SUFFIXES
 
-
-def _check_encoder(model: LocalModel, variables: framework.Variables) -> None:
-    check_pretrained(model, weights=(".safetensors", ".bin", ".onnx"))
-    warn_without_tokenizer(model)
-
-
+_HUB = Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_TOKEN", own_files=framework.MODEL_FOLDER)
+_FIRST_WITH_HF_TOKEN = (1, 6, 1)
+_NEWEST = (99,)  # An image of the user's is judged as the newest, and never refused.
 _TEI = framework.Framework(
     images="huggingface-tei",
     server="tei",
-    check_loadable=_check_encoder,
-    hub=Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_TOKEN", own_files=framework.MODEL_FOLDER),
+    hub=_HUB,
     when_async={"PAYLOAD_LIMIT": framework.LARGEST_REQUEST_BYTES},
     own_cuda=12.2,
     unfit_families=BEFORE_TURING,
 )
+
+
+class _TeiContainer(framework.FrameworkContainer):
+    @property
+    def _hub(self) -> Hub:
+        return replace(_HUB, token_variable="HF_API_TOKEN") if self._has_old_hub_client else _HUB
+
+    @property
+    def _has_old_hub_client(self) -> bool:
+        return (self._version or _NEWEST) < _FIRST_WITH_HF_TOKEN
+
+    def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
+        if data.local and self._version and not host.provisional:
+            fault = tei_loading.backend_fault(data.local, self._version, on_gpu=host.on_gpu)
+            if fault:
+                raise ValueError(f"{data.local.source} {fault}")
+        return super().define(scope, host, data)
+
+    def _check_start(
+        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
+    ) -> framework.Variables:
+        if self.model_data is None and self._has_old_hub_client:
+            warn(
+                scope,
+                "oldHubClient",
+                "TEI before 1.6.1 likely cannot download from the Hugging Face Hub any more. "
+                "Use framework_version='1.8', or copy the model to S3.",
+            )
+        version, given = self._version or _NEWEST, self.environment.get("POOLING")
+        found = tei_loading.pooling_to_set(model) if model and given is None else None
+        pooling = given or found
+        faults = list(tei_loading.pooling_faults(pooling, version)) if pooling and not is_token(pooling) else []
+        if model:
+            config = check_pretrained(model, suffixes=(*SUFFIXES, ".onnx"))
+            faults += [f"{model.source} {fault}" for fault in tei_loading.file_faults(model, config, pooling, version)]
+        for fault in faults:
+            raise_or_warn(scope, Objection(self._version is not None, "mayNotLoad", fault))
+        return {"POOLING": found} if found else {}
 
 
 class TeiModel(BaseModel):
@@ -46,7 +87,7 @@ class TeiModel(BaseModel):
         hub_token: For a gated model, as `SecretValue.secrets_manager(name)`.
         framework_version: With the instance type, it chooses the image.
         image_uri: An image to use instead.
-        environment: Variables for the container.
+        environment: Variables for the container, such as `POOLING` for a model whose files state none.
         kms_key: The key that `model_data` is encrypted with in S3.
 
     `BaseModel` has `model_name`, `role`, `vpc`, `vpc_subnets`, `security_groups`, `network_isolation` and `tags`.
@@ -74,7 +115,7 @@ class TeiModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = framework.FrameworkContainer(
+        container = _TeiContainer(
             framework=_TEI,
             model_data=model_data,
             hub_source=HubSource(model_id, revision, hub_token),

@@ -20,7 +20,7 @@ from steadyserve.models.frameworks.framework import LONGEST_REQUEST_S, Framework
 from steadyserve.models.frameworks.hub import HubSource
 from steadyserve.models.handlers import Contract, Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
-from steadyserve.models.images.catalog import Release, processor_of
+from steadyserve.models.images.catalog import Release
 from steadyserve.options import explain_keywords
 from steadyserve_control.spec.model_servers import TENSORFLOW as TF_SERVING
 from steadyserve_control.spec.saved_model import serving_layout
@@ -65,7 +65,7 @@ class TensorFlowContainer(FrameworkContainer):
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         """Fit the container to one instance type, within the limits of TensorFlow's image."""
         if self.image_uri is None:
-            if self.multi_model and host.instance and processor_of(host.instance) == "gpu":
+            if self.multi_model and host.instance and host.on_gpu:
                 raise ValueError(
                     f"instance_type is {host.instance.name!r}, but TensorFlow's image cannot host multi_model on a "
                     "GPU; use a CPU type, or inference components"
@@ -89,7 +89,7 @@ class TensorFlowContainer(FrameworkContainer):
     def _check_handlers(self, scope: Construct, handlers: Handlers | None, network_isolation: bool) -> tuple[str, ...]:
         if handlers and isinstance(release := self._image, Release) and handlers.imports("tensorflow"):
             listed = any(re.match(r"-|tensorflow|tf[-_]", line, re.IGNORECASE) for line in handlers.requirements)
-            lacks_it = tuple(map(int, release.version.split("."))) >= _FIRST_WITHOUT_THE_PACKAGE
+            lacks_it = (self._version or ()) >= _FIRST_WITHOUT_THE_PACKAGE
             if lacks_it and not listed and not handlers.has_vendored_packages:
                 raise ValueError(
                     f"the handlers' script imports tensorflow, which the {release.version} image does not have; "

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
-from typing import Any
 
 from aws_cdk import SecretValue
 from aws_cdk import aws_ec2 as ec2
@@ -14,27 +13,39 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from steadyserve.checks import check_type, warn
-from steadyserve.models.artifacts.upload import LocalModel, json_object
+from steadyserve.checks import check_type, raise_or_warn, warn
+from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
 from steadyserve.models.containers import Staged
 from steadyserve.models.frameworks import framework
 from steadyserve.models.frameworks.hub import Hub, HubSource
-from steadyserve.models.frameworks.pretrained import CONFIG, check_pretrained, warn_without_tokenizer
+from steadyserve.models.frameworks.pretrained import check_pretrained
 from steadyserve.models.handlers import REQUIREMENTS, Contract, Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.host_images import BEFORE_TURING
-from steadyserve.models.language.engine_options import as_variables, is_on, value_of, variable
-from steadyserve.models.language.launch import plan_launch
+from steadyserve.models.language.adapters import RANKS
+from steadyserve.models.language.engine_options import as_variables, options_in, variable
+from steadyserve.models.language.launch import gpus_on_offer, timeouts
 from steadyserve.options import explain_keywords
+from steadyserve_control.spec.checks import check_choice
+from steadyserve_control.spec.language.checkpoint import Checkpoint, files_at, loads_mistrals_format
+from steadyserve_control.spec.language.options import is_on, number_of
+from steadyserve_control.spec.language.plan import Gpus, length_objection, objections_anywhere, plan
+from steadyserve_control.spec.model_files import Files
+from steadyserve_control.spec.signals import Objection
+from steadyserve_control.spec.weights import CONFIG
+
+_TOKENIZER = re.compile(r"(tokenizer|tekken|vocab)\.(json|model|txt)|\.tiktoken")
 
 
 def _check_language_model(model: LocalModel, variables: framework.Variables) -> None:
-    in_mistrals_format = "params.json" in model.files and model.at_root(".safetensors")
-    if value_of(variables, "model") == framework.MODEL_FOLDER and not in_mistrals_format:
-        check_pretrained(model)
-        if not value_of(variables, "tokenizer"):
-            warn_without_tokenizer(model)
+    options = options_in(variables)
+    if options.get("model") == framework.MODEL_FOLDER:
+        check_pretrained(model, mistrals=loads_mistrals_format(model.files, options))
+        if "tokenizer" not in options and not any(map(_TOKENIZER.search, model.at_root())):
+            warn(
+                model.scope, "noTokenizer", f"{model.source} seems to hold no tokenizer; save that into the same folder"
+            )
 
 
 # The image runs one file by its path, so that file must put its neighbours within reach.
@@ -58,30 +69,45 @@ _VLLM = framework.Framework(
 
 @dataclass(frozen=True, kw_only=True)
 class _VllmContainer(framework.FrameworkContainer):
-    config: Mapping[str, Any] | None
+    config: Files
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         definition = super().define(scope, host, data)
-        environment, adapters = dict(definition.environment), is_on(definition.environment, "enable_lora")
-        if adapters:  # Without it, the server has no route through which SageMaker can load one.
+        environment, options = dict(definition.environment), options_in(definition.environment)
+        if adapters := is_on(options, "enable_lora"):  # Without it, SageMaker has no route through which to load one.
             environment.setdefault("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "true")
-        config = self.config if self.config is not None or data.local is None else data.local.json(CONFIG)
-        launch = plan_launch(host, config, environment, from_hub=self.model_data is None)
-        for objection in launch.objections:
-            if objection.certain:
-                raise ValueError(f"{scope.node.path}: {objection.message}")
-            warn(scope, "mayNotFit", objection.message)
-        if launch.tensor_parallel_size:
-            environment.setdefault(variable("tensor_parallel_size"), str(launch.tensor_parallel_size))
         needs = replace(
-            definition.needs,
-            download_timeout_s=launch.download_timeout_s,
-            startup_timeout_s=launch.startup_timeout_s,
-            least_busy=not host.asynchronous,
-            streams=not host.asynchronous,
-            serves_adapters=adapters,
+            definition.needs, least_busy=not host.asynchronous, streams=not host.asynchronous, serves_adapters=adapters
         )
-        return replace(definition, environment=environment, needs=needs, flavour=f"Gpus{launch.tensor_parallel_size}")
+        size = 0
+        if host.instance:
+            gpus = Gpus(host.instance.name, host.visible_gpus, host.instance.gpu_memory_mib)
+            launch = plan(self._checkpoint(data.local), options, gpus, gpus_on_offer())
+            _report(scope, launch.objections)
+            if size := launch.tensor_parallel_size:
+                environment.setdefault(variable("tensor_parallel_size"), str(size))
+            download_s, startup_s = timeouts(launch.weight_bytes, gpus, from_hub=self.model_data is None)
+            needs = replace(needs, download_timeout_s=download_s, startup_timeout_s=startup_s)
+        return replace(definition, environment=environment, needs=needs, flavour=f"Gpus{size}")
+
+    def _check_start(
+        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
+    ) -> framework.Variables:
+        found, options = super()._check_start(scope, model, handlers), options_in(self._variables)
+        if (rank := number_of(options, "max_lora_rank")) is not None:
+            check_choice("vLLM's max_lora_rank", int(rank), RANKS)
+        if checkpoint := self._checkpoint(model):
+            _report(scope, objections_anywhere(checkpoint, options, self._version))
+            if "VLLM_ALLOW_LONG_MAX_MODEL_LEN" not in self.environment:
+                _report(scope, filter(None, [length_objection(checkpoint, options)]))
+        return found
+
+    def _checkpoint(self, model: LocalModel | None) -> Checkpoint | None:
+        """A `config` stands in for a local model's own, but not for its weights."""
+        files = dict(model.files if model else self.config)
+        if self.config:
+            files[CONFIG] = self.config[CONFIG]
+        return Checkpoint.of(model.source if model else "the folder of config", files, options_in(self._variables))
 
     def _handler_variables(self, handlers: Handlers | None) -> framework.Variables:
         variables = dict(super()._handler_variables(handlers))
@@ -90,22 +116,17 @@ class _VllmContainer(framework.FrameworkContainer):
         return variables
 
 
-def _read_config(config: StrPath) -> dict[str, Any]:
-    check_type("config", config, str | PathLike, f"the path of a local copy of the model's {CONFIG}")
-    path = Path(config).expanduser()
-    path = path / CONFIG if path.is_dir() else path
-    if not path.is_file():
-        raise ValueError(
-            f"config is {str(config)!r}, which does not exist; give a local copy of the model's {CONFIG} "
-            f"(a relative path starts at {Path.cwd()})"
-        )
-    return json_object(f"config {str(path)!r}", path.read_bytes())
+def _report(scope: Construct, objections: Iterable[Objection]) -> None:
+    for each in objections:
+        raise_or_warn(scope, each._replace(message=f"{scope.node.path}: {each.message}") if each.fatal else each)
 
 
 class VllmModel(BaseModel):
     """A language model behind vLLM's OpenAI-style server, such as with `framework_version="2.6"`.
 
     The host image, the time-outs, the routing and the tensor parallel size follow from the endpoint's GPUs.
+    The download gets 15 minutes and 20 seconds for each GiB of weights, and the start 15 minutes and 10 seconds for
+    each (30 from the Hub), both up to an hour. A setting of your own wins over any of these.
 
     Args:
         model_data: An S3 prefix that ends in `/`, an S3 URI of a `.tar.gz`, or a local folder or tar archive.
@@ -113,8 +134,10 @@ class VllmModel(BaseModel):
         revision: Its commit, so that all instances serve the same weights. By default the newest.
         hub_token: For a gated model, as `SecretValue.secrets_manager(name)`.
         config: A local copy of the model's `config.json`, with which synthesis checks that the model fits.
-        engine_options: vLLM's flags, such as `{"max_model_len": 8192, "enable_lora": True}`.
-        framework_version: The version of AWS's image, which is not that of vLLM.
+            Its `model.safetensors.index.json` and `hf_quant_config.json` count too, if they lie beside it.
+        engine_options: vLLM's flags, such as `{"max_model_len": 8192, "enable_lora": True}`. `False` sends a
+            switch's `--no-` form, and a list or a dict is sent as JSON.
+        framework_version: The version of AWS's image, which is not that of vLLM: 2.6 has vLLM 0.30.
         image_uri: An image to use instead.
         entry_point: A script that replaces `/invocations` or `/ping`, for model-hosting-container-standards.
         source_dir: The folder of that script, which by default is `model.py`.
@@ -150,11 +173,12 @@ class VllmModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
+        check_type("config", config, str | PathLike, f"the path of a local copy of the model's {CONFIG}")
         container = _VllmContainer(
             framework=_VLLM,
             model_data=model_data,
             hub_source=HubSource(model_id, revision, hub_token),
-            config=None if config is None else _read_config(config),
+            config={} if config is None else files_at("config", config),
             settings={name: ("engine_options", value) for name, value in as_variables(engine_options or {}).items()},
             framework_version=framework_version,
             image_uri=image_uri,

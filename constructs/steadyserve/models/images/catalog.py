@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,6 +81,8 @@ class Release:
         known = list(table[use])
         longer = [each for each in known if "." in str(version) and each.startswith((f"{version}.", f"{version}-"))]
         if not (matches := [str(version)] if version in known else longer[::-1]):
+            if holds := {each: row["holds"] for each, row in table[use].items() if "holds" in row}:
+                raise ValueError(f"{argument} is {version!r}, but {_what_images_hold(holds, str(version))}")
             raise ValueError(
                 f"{argument} is {version!r}, which has no {use} image; give one of "
                 f"{', '.join(map(repr, known))} (a third part is optional), or the image itself as image_uri"
@@ -89,6 +92,12 @@ class Release:
     @property
     def version(self) -> str:
         return self.versions[0]
+
+    @property
+    def server_version(self) -> tuple[int, ...] | None:
+        """The version of what the image runs. `None` for a tag that follows the newest release."""
+        version = self._rows[self.version].get("holds", self.version)
+        return tuple(map(int, re.findall(r"[0-9]+", version))) if "." in version else None
 
     @property
     def processors(self) -> set[str]:
@@ -197,6 +206,13 @@ def processor_of(instance: InstanceType) -> Processor:
     if instance.gpus or (instance.family and instance.has_gpu):
         return "other" if instance.arm else "gpu"
     return "arm" if instance.arm else "cpu"
+
+
+def _what_images_hold(holds: Mapping[str, str], version: str) -> str:
+    fitting = [image for image, held in holds.items() if f"{held}.".startswith(f"{version.removeprefix('v')}.")]
+    fix = f"give {fitting[-1]!r}, which has vLLM {holds[fitting[-1]]}" if fitting else "give one of those, or image_uri"
+    listed = ", ".join(f"{image!r} has {held}" for image, held in holds.items())
+    return f"that must be the version of AWS's image, not of the vLLM in it ({listed}); {fix}"
 
 
 @once_per_stack

@@ -6,6 +6,7 @@ from steadyserve_control.spec.instance_types import InstanceType
 
 CUDA_12 = "al2-ami-sagemaker-inference-gpu-3-1"
 CUDA_13 = "al2023-ami-sagemaker-inference-gpu-4-1"
+FOR_TRANSFORM_JOBS = {CUDA_12: "al2-ami-sagemaker-batch-gpu-535", CUDA_13: "al2-ami-sagemaker-batch-gpu-580"}
 # The default host image of some of these has a driver for CUDA 11. Older families have no choice.
 _FAMILIES_WITH_A_CHOICE = ("g4dn", "g5", "g6", "g6e", "p4d", "p4de", "p5", "p5e", "p5en")
 BEFORE_TURING = ("p2", "p3", "p3dn")

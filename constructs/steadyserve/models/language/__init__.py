@@ -1,1 +1,1 @@
-"""Works out how a language model runs on given GPUs."""
+"""vLLM on SageMaker. What holds on any platform is in `steadyserve_control.spec.language`."""

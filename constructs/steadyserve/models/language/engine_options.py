@@ -8,6 +8,7 @@ from aws_cdk import Token
 
 from steadyserve.checks import check_type
 from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.language.options import Options
 
 PREFIX = "SM_VLLM_"
 # Every other switch has a --no- form. The image drops a variable that says "false", which would leave a default on.
@@ -16,8 +17,6 @@ SWITCHES_WITHOUT_A_NO = {
 }
 _SET_ELSEWHERE = {"model": "give model_id or model_data", "hf_token": "give hub_token", "port": "SageMaker needs 8080"}
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
-_SIZE = re.compile(r"(?P<number>[0-9]+(\.[0-9]+)?)(?P<unit>[kKmM]?)")
-_UNITS = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
 
 
 def as_variables(options: Mapping[str, object]) -> dict[str, str]:
@@ -42,23 +41,8 @@ def variable(option: str) -> str:
     return f"{PREFIX}{option.upper()}"
 
 
-def value_of(variables: Mapping[str, str], option: str) -> str | None:
-    return variables.get(variable(option))
-
-
-def is_on(variables: Mapping[str, str], option: str) -> bool:
-    return (value_of(variables, option) or "").strip().lower() == "true"
-
-
-def number_of(variables: Mapping[str, str], option: str) -> float | None:
-    """The value as vLLM reads it, or `None` if it is not set, or known only at deployment."""
-    text = value_of(variables, option)
-    if text is None or is_token(text):
-        return None
-    match = _SIZE.fullmatch(text.strip())
-    if not match or not float(match["number"]):
-        raise ValueError(f"vLLM's {option} is {text!r}; give a number above 0")
-    return float(match["number"]) * _UNITS[match["unit"]]
+def options_in(variables: Mapping[str, str]) -> Options:
+    return {name.removeprefix(PREFIX).lower(): value for name, value in variables.items() if name.startswith(PREFIX)}
 
 
 def _text(name: str, value: object) -> str:

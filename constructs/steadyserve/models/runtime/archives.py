@@ -41,6 +41,8 @@ def repack(
     replaced = [name for name in found.files if handlers and name.startswith(CODE)]
     if left_out := [*replaced, *found.left_out]:
         logging.warning("Left out of the copy of %s: %s", source, ", ".join(left_out))
+    if found.links:
+        logging.warning(found.links_warning(source))
     with tempfile.NamedTemporaryFile() as packed:
         with writing_archive(packed) as target:
             _copy(source, target, lambda name: None if handlers and name.startswith(CODE) else where(name))

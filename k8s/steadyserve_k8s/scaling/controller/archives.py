@@ -11,11 +11,13 @@ from steadyserve_control.spec.policy_files import POD, policy_files
 from steadyserve_k8s.objects import MAX_BYTES
 
 _PACKAGE = Path(steadyserve_control.__file__).parent
+_ONLY_FOR_SYNTHESIS = _PACKAGE / "spec" / "language"
 
 
 def controller_archive() -> str:
     folders = [_PACKAGE / package.rpartition(".")[2] for package in POD.packages]
     sources = [_PACKAGE / "__init__.py", *(source for folder in folders for source in folder.rglob("*.py"))]
+    sources = [source for source in sources if source.parent != _ONLY_FOR_SYNTHESIS]
     return _archive({PurePosixPath(*source.relative_to(_PACKAGE.parent).parts): source for source in sources})
 
 
