@@ -21,6 +21,7 @@ from steadyserve.scaling.tracking_methods import TrackingMethods
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState
 from steadyserve_control.policy import Policy
+from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec.checks import check_number, check_order
 from steadyserve_control.spec.kinds import check_minimum
 from steadyserve_control.spec.metrics import Measure
@@ -250,7 +251,7 @@ class Scaling(TrackingMethods):
         if load == Load.gpu():
             risks.warn_of_measure(self, self._subject, Measure.GPU)
         elif load and load._metric:
-            target = getattr(policy, "target", None) if load._settings.per_replica else None
+            target = traits_of(policy).target if load._settings.per_replica else None
             risks.warn_of_metric(self, self._subject, load._metric, target)
         return self.workload
 

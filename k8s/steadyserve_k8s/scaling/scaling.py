@@ -9,6 +9,7 @@ from cdk8s import ApiObject, Chart
 from constructs import IValidation
 
 from steadyserve_control.policy import Policy
+from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec.checks import check_order, is_finite
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS
@@ -168,7 +169,7 @@ class Scaling:
                 raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
             engine = self._controller_engine(controller)
         if isinstance(engine, ControllerEngine):
-            self._check_load(load, getattr(policy, "target", None))
+            self._check_load(load, traits_of(policy).target)
             server = server_of(self._servers)
             engine.run(settings_of(policy, load, engine.options, server, minimums=minimums, **self._bounds))
             self._engine = engine

@@ -24,6 +24,7 @@ class Traits:
         warm_up_s: How much history its pure method ``warm_up_on(observations) -> state`` wants. That gets one
             observation for each past minute, oldest first.
         max_gap_s: How far apart its observations may be before they are of no use to it.
+        target: The load that it keeps on one replica, which synthesis checks against the load's unit.
     """
 
     goal_s: float | None = None
@@ -31,22 +32,24 @@ class Traits:
     traffic: bool = False
     warm_up_s: float = 0
     max_gap_s: float = 240
+    target: float | None = None
 
 
 def traits_of(policy: Any) -> Traits:
-    """Return what a policy needs, in plain values. One for an earlier release gives each trait as an attribute."""
+    """Return what a policy needs, in plain values. An attribute with a trait's name, or its earlier one, sets it."""
     given = getattr(policy, "traits", None)
     given = given if isinstance(given, Traits) else Traits()
     if (goal_s := getattr(policy, "latency_goal_s", given.goal_s)) is not None:
         check_number("latency_goal_s", goal_s, above=0)
     warms_up = hasattr(policy, "warm_up_on") or hasattr(policy, "warm_up")
-    max_gap_s = getattr(policy, "max_gap_s", None)
+    max_gap_s, target = getattr(policy, "max_gap_s", None), getattr(policy, "target", None)
     return Traits(
         goal_s=goal_s and float(goal_s),
         first_chunk=bool(goal_s and getattr(policy, "first_chunk", given.first_chunk)),
         traffic=bool(goal_s or getattr(policy, "uses_traffic", given.traffic)),
         warm_up_s=float(getattr(policy, "warm_up_s", given.warm_up_s) if warms_up else 0),
         max_gap_s=float(max_gap_s if is_finite(max_gap_s) else given.max_gap_s),
+        target=float(target) if is_finite(target) else given.target,
     )
 
 

@@ -43,17 +43,19 @@ class OtherTraits(Fixed):
 @pytest.mark.parametrize(
     ("policy", "expected"),
     [
-        pytest.param(Hysteresis(4, max_gap_s=90), Traits(traffic=True, max_gap_s=90), id="Hysteresis"),
-        pytest.param(Forecast(4), Traits(traffic=True, warm_up_s=TWO_WEEKS_S), id="Forecast"),
+        pytest.param(Hysteresis(4, max_gap_s=90), Traits(traffic=True, max_gap_s=90, target=4), id="Hysteresis"),
+        pytest.param(Forecast(4), Traits(traffic=True, warm_up_s=TWO_WEEKS_S, target=4), id="Forecast"),
         pytest.param(LatencyGoal(2, first_chunk=True), Traits(2, True, True, TWO_WEEKS_S), id="LatencyGoal"),
         pytest.param(Fixed(), Traits(), id="a plain policy asks for nothing"),
         pytest.param(Declared(), Traits(2, False, True, 60, 100), id="a goal implies traffic"),
-        pytest.param(DeclaredForecast(4), Traits(warm_up_s=7200), id="a subclass has its own traits"),
-        pytest.param(Learner(), Traits(warm_up_s=3600), id="the attribute of release 0.1"),
+        pytest.param(DeclaredForecast(4), Traits(warm_up_s=7200, target=4), id="a subclass has its own traits"),
+        pytest.param(Learner(), Traits(warm_up_s=3600, target=4), id="the attribute of release 0.1"),
         pytest.param(Watcher(warm_up_s=60), Traits(traffic=True, warm_up_s=60), id="the later attributes"),
         pytest.param(Timely(), Traits(0.5, traffic=True), id="no history without a method to take it"),
-        pytest.param(ShortForecast(4), Traits(traffic=True, warm_up_s=3600), id="a subclass changes an attribute"),
-        pytest.param(TimelyHysteresis(4), Traits(0.5, traffic=True), id="a subclass adds one"),
+        pytest.param(
+            ShortForecast(4), Traits(traffic=True, warm_up_s=3600, target=4), id="a subclass changes an attribute"
+        ),
+        pytest.param(TimelyHysteresis(4), Traits(0.5, traffic=True, target=4), id="a subclass adds one"),
         pytest.param(Wrapper(), Traits(3, False, True, TWO_WEEKS_S), id="a wrapper changes one"),
         pytest.param(OtherTraits(), Traits(), id="the name was free in earlier releases"),
     ],
