@@ -11,7 +11,7 @@ from steadyserve_control import policy
 # What constructs hand to each other. These stand in signatures, but no program needs to name them.
 WIRING = {
     *("Definition", "GpuUse", "Host", "HostedModel", "PublishedContainer", "Release", "Staged"),
-    *("InstanceType", "LoadSettings", "Metric", "Seconds", "Settings", "Timespan", "WorkloadKey"),
+    *("InstanceType", "LoadSettings", "Metric", "ModelServer", "Seconds", "Settings", "Timespan", "WorkloadKey"),
     *("ExecutionRole", "Expression", "Machine", "Permission", "StackState", "Workspace"),
 }
 

@@ -37,6 +37,8 @@ class Traits:
 
 def traits_of(policy: Any) -> Traits:
     """Return what a policy needs, in plain values. An attribute with a trait's name, or its earlier one, sets it."""
+    if isinstance(policy, type):  # It is no policy yet, which storing it will say.
+        return Traits()
     given = getattr(policy, "traits", None)
     given = given if isinstance(given, Traits) else Traits()
     if (goal_s := getattr(policy, "latency_goal_s", given.goal_s)) is not None:
