@@ -33,29 +33,36 @@ def elapsed_column(rows: list[list[str]], hints: Hints) -> int | None:
         numbers = {at: value for at, row in enumerate(rows) if (value := small_number(cell(row, column))) is not None}
         if len(numbers) < len(rows) / 2:
             continue
-        header = rows[min(numbers) - 1] if min(numbers) else []
-        if hints.time_column:
-            if hints.time_column == str(column + 1) or find_column(header, hints.time_column) == column:
+        above = rows[: min(numbers)]  # The header is among them.
+        if name := hints.time_column:
+            if name == str(column + 1) or any(find_column(row, name) == column for row in above):
                 return column
         # A latency may be named as a time too, but it does not grow with the rows.
-        elif len(set(numbers.values())) > 1 and abs(correlation(list(numbers), list(numbers.values()))) > 0.7:
+        elif _follows_the_rows(numbers):
             ordered.append(column)
-            name = cell(header, column)
-            named += [column] * (names_a_time(name) or set() < words_of(name) <= _WORDS)
+            names = (cell(row, column) for row in above)
+            named += [column] * any(names_a_time(name) or set() < words_of(name) <= _WORDS for name in names)
     return named[0] if named else ordered[0] if hints.time_unit and len(ordered) == 1 else None
 
 
-def elapsed_unit(table: Table) -> str | None:
+def _follows_the_rows(numbers: dict[int, float]) -> bool:
+    by_size = sorted(numbers, key=numbers.__getitem__)
+    return len(set(numbers.values())) > 1 and abs(correlation(list(numbers), by_size)) > 0.7
+
+
+def elapsed_unit(table: Table, hints: Hints) -> str | None:
     """Return the unit of the table's times, or ``None`` if they are dates. Refuse if the file does not show it."""
     first = [small_number(table.time_text(cells)) for _, cells in islice(table.rows(Ledger()), 300) if any(cells)]
     if not (known := [each for each in first if each is not None]) or len(known) < len(first) / 2:
         return None
+    numbers = table.numbers(table.time_column, hints)
     usual, low, high, count, near, step = median(known), math.inf, 0.0, 0, 0, 0
     for _, cells in table.rows(Ledger()):
-        if (value := small_number(table.time_text(cells), below=math.inf)) is not None:
+        if small_number(text := table.time_text(cells), below=math.inf) is not None:
+            value = numbers.read(text) or 0
             low, high, count = min(low, value), max(high, value), count + 1
             near += abs(value - usual) <= LONGEST_SPAN_DAYS
-            step = math.gcd(step, round(value - known[0]))
+            step = math.gcd(step, round(value - low))
     name, span = table.name_of(table.time_column), high - low
     has_strays = count - near <= 2 and span > 10 * LONGEST_SPAN_DAYS
     if SPREADSHEET_DAYS[0] < usual < SPREADSHEET_DAYS[1] and (span <= LONGEST_SPAN_DAYS or has_strays):

@@ -81,7 +81,7 @@ def _read_document(source: Source, hints: Hints) -> Trace:
 
 
 def _read_table(table: Table, hints: Hints) -> Trace:
-    if hints.time_unit is None and (unit := elapsed_unit(table)):
+    if hints.time_unit is None and (unit := elapsed_unit(table, hints)):
         read = _read_table(table, replace(hints, time_unit=unit))
         return replace(
             read, notes=(f"Its times count from the start, in {unit}; --time-unit sets another.", *read.notes)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from steadyserve_cli.traces.counts import CountReader
-from steadyserve_cli.traces.times import TimeReader
+from steadyserve_cli.traces.times import TimeReader, small_number
 from steadyserve_cli.traces.trace import AmbiguousError, DecimalMark, Hints, quoted
 from steadyserve_cli.words import plural
 
@@ -70,6 +70,12 @@ class Table:
         text = cell(cells, self.time_column)
         return text if self.clock_column is None else f"{text.strip()} {cell(cells, self.clock_column).strip()}"
 
+    def numbers(self, column: int, hints: Hints, unit: str = "") -> CountReader:
+        """Return a reader of a column's numbers, which finds their decimal mark."""
+        return CountReader(
+            hints.decimal, lambda: (cell(row, column) for _, row in self.rows(Ledger())), self.decimal, unit
+        )
+
     def name_of(self, column: int) -> str:
         """Return a column's name, or its number from 1 if it has none."""
         return cell(self.header, column).strip() or str(column + 1)
@@ -110,9 +116,7 @@ class Scan:
     def counts(self, column: int, unit: str = "") -> Callable[[int, list[str]], float | None]:
         """Return what reads a column's number in a row. A row without one is entered in the ledger."""
         table = self.table
-        reader = CountReader(
-            self._hints.decimal, lambda: (cell(cells, column) for _, cells in table.rows(Ledger())), table.decimal, unit
-        )
+        reader = table.numbers(column, self._hints, unit)
         reason = f"without a value for {quoted(table.name_of(column))}"
 
         def read(line: int, cells: list[str]) -> float | None:
@@ -137,12 +141,13 @@ class Scan:
         """Only a footer, a comment or the header again may lack a time."""
         table = self.table
         unread: list[tuple[int, str, ValueError]] = []
-        last_text, time = None, 0.0
+        last_text, time, numbers = None, 0.0, table.numbers(table.time_column, self._hints)
         for line, cells in table.rows(self.ledger):
             text = table.time_text(cells)
             if text != last_text:
                 try:
-                    before, time = time, self.times.read(text)
+                    is_elapsed = self._hints.time_unit and small_number(text) is not None
+                    before, time = time, self.times.read(f"{numbers.read(text):f}" if is_elapsed else text)
                     if self.grain != 1 and last_text is not None:
                         self.grain = math.gcd(self.grain, round(time) - round(before))
                     last_text = text

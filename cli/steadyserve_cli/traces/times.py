@@ -12,6 +12,7 @@ _EPOCH = datetime(1970, 1, 1)
 _LONGEST_TIME = 80
 _YEAR_3000 = 32_503_680_000
 _NUMBER = re.compile(r"\d+([.,]\d*)?(e\+?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"\d{1,3}((\s\d{3})+|([.,]\d{3}){2,})")
 _COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d([0-5]\d)?")
 # Hours east of UTC.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10}
@@ -166,7 +167,9 @@ def looks_like_time(text: str) -> bool:
 
 
 def small_number(text: str, below: float = FIRST_DATED_S) -> float | None:
-    """Return a cell's number, if it is too small for Unix time."""
+    """Return about what a cell's number is, if it is too small for Unix time. A lone comma counts as a point."""
+    if _GROUPED.fullmatch(text.strip()):
+        text = re.sub(r"\D", "", text)
     number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else below
     return number if number < below else None
 

@@ -38,6 +38,8 @@ def test_milliseconds_from_zero_or_later(read, form, start):
         pytest.param(rows(SECONDS[::-1], "Title\n\ntimeSeconds,output_tokens\n"), {}, id="a title, newest first"),
         pytest.param(records([36_000 + each for each in SECONDS]), {"time_unit": "s"}, id="like spreadsheet days"),
         pytest.param(rows(millis(1_200_000_000)), {"time_unit": "ms"}, id="like Unix time"),
+        pytest.param(rows(f'"{each:,}"' for each in millis()), {}, id="thousands"),
+        pytest.param(rows(SECONDS, "t_s,tokens\n").replace(",", ";").replace(".", ","), {}, id="decimal commas"),
         pytest.param(rows(SECONDS, "Zeit,output_tokens\n"), {"time_unit": "s"}, id="an unknown name"),
         pytest.param(rows(SECONDS, ""), {"time_column": "1", "time_unit": "s", "per_request": True}, id="no header"),
         pytest.param("time,requests\n" + "".join(f"{60 * at},4\n" for at in range(20)), {}, id="buckets of a minute"),
@@ -66,3 +68,8 @@ def test_a_dense_hour_in_milliseconds_is_not_read_as_40_days(read):
 def test_a_number_that_does_not_grow_is_no_clock(read, header):
     with pytest.raises(ValueError, match="no column holds times"):
         read(rows([at % 60 for at in range(300)], header))
+
+
+def test_a_damaged_first_time_is_named(read):
+    with pytest.raises(ValueError, match="line 2: 'n/a' is not a time"):
+        read(rows(["n/a", *millis()]))
