@@ -358,11 +358,12 @@ def test_each_optional_field_of_a_reply_may_be_absent(aws):
     replies, call, absent = {}, aws._call, None
 
     def answer(client, service, operation, arguments):
-        if operation not in replies:
+        asked = operation, str(arguments.get("MetricDataQueries", ""))
+        if asked not in replies:
             shape = client.meta.service_model.operation_model(operation).output_shape
-            replies[operation] = call(client, service, operation, arguments), shape
-        reply = holder = copy.deepcopy(replies[operation][0])
-        if absent and absent[0] == operation:
+            replies[asked] = call(client, service, operation, arguments), shape
+        reply = holder = copy.deepcopy(replies[asked][0])
+        if absent and absent[0] == asked:
             for step in absent[1:-1]:
                 holder = holder[step]
             del holder[absent[-1]]
@@ -379,7 +380,7 @@ def test_each_optional_field_of_a_reply_may_be_absent(aws):
             look()
         except (KeyError, TypeError, AttributeError):
             broken.append(absent)
-    assert broken == [], str(broken)
+    assert broken == []
 
 
 @pytest.mark.parametrize(("image", "count"), [("pytorch-inference:2.6", 60), ("tei:2.0.1-tei1.8.2", 100)])
