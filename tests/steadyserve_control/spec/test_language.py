@@ -124,13 +124,15 @@ def test_a_stated_size_is_refused_only_if_it_surely_fails(changes, expected):
     ("gpus", "options", "size", "expected"),
     [
         (1, {}, 1, []),
-        (4, {}, 4, ["splitNotChecked"]),
+        (4, {}, 4, []),
+        (8, {}, 8, ["splitNotChecked"]),
         (6, {}, 4, ["idleGpus"]),
         (6, {"tensor_parallel_size": 6}, 6, []),
     ],
 )
-def test_an_unknown_model_gets_a_power_of_two_and_a_warning(gpus, options, size, expected):
+def test_an_unknown_model_gets_a_power_of_two_and_is_told(gpus, options, size, expected):
     result = planned(None, gpus, **options)
+    assert bool(result.note) == (gpus == 4)
     assert (result.tensor_parallel_size, codes(result)) == (size, expected)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 
-from aws_cdk import SecretValue
+from aws_cdk import Annotations, SecretValue
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
@@ -84,6 +84,8 @@ class _VllmContainer(framework.FrameworkContainer):
             gpus = Gpus(host.instance.name, host.visible_gpus, host.instance.gpu_memory_mib)
             launch = plan(self._checkpoint(data.local), options, gpus, gpus_on_offer())
             _report(scope, launch.objections)
+            if launch.note:
+                Annotations.of(scope).add_info(launch.note)
             if size := launch.tensor_parallel_size:
                 environment.setdefault(variable("tensor_parallel_size"), str(size))
             download_s, startup_s = timeouts(launch.weight_bytes, gpus, from_hub=self.model_data is None)

@@ -11,6 +11,7 @@ from steadyserve_control.spec.language.splitting import Split, uneven
 from steadyserve_control.spec.signals import Objection
 
 _TENSOR = "tensor_parallel_size"
+_DIVIDES_MOST_MODELS = 4
 _SETTLE = "put its model.safetensors.index.json beside its config.json"
 
 
@@ -25,11 +26,15 @@ class Gpus:
 
 @dataclass(frozen=True)
 class Plan:
-    """`tensor_parallel_size` is 0 where the GPUs are not known, and `weight_bytes` where the model's size is not."""
+    """`tensor_parallel_size` is 0 where the GPUs are not known, and `weight_bytes` where the model's size is not.
+
+    `note` says that the size is unchecked, where it is likely right all the same.
+    """
 
     tensor_parallel_size: int
     weight_bytes: float
     objections: tuple[Objection, ...]
+    note: str | None = None
 
 
 def plan(checkpoint: Checkpoint | None, options: Options, gpus: Gpus, others: Iterable[Gpus] = ()) -> Plan:
@@ -48,14 +53,16 @@ def plan(checkpoint: Checkpoint | None, options: Options, gpus: Gpus, others: It
     else:
         message = "The number of GPUs is not known, so vLLM uses one; state gpus=... to use more"
         return Plan(0, weight_bytes, () if _TENSOR in options else (Objection(False, "mayNotFit", message),))
-    misfit = None
+    note = misfit = None
+    if objection and objection.code == "splitNotChecked" and split.tensor <= _DIVIDES_MOST_MODELS:
+        note, objection = objection.message, None
     if checkpoint and known and gpus.memory_mib:
         roomy = (each for each in others if _suits(checkpoint, known, options, each))
         misfit = _judge_fit(known, split, gpus, gpus.memory_mib * 2**20, roomy)
     elif footprint:
         reason = "its GPUs are not known" if known else footprint
         misfit = Objection(False, "mayNotFit", f"Whether the model fits on {gpus.name} is not checked, since {reason}")
-    return Plan(split.tensor, weight_bytes, tuple(filter(None, (objection, misfit))))
+    return Plan(split.tensor, weight_bytes, tuple(filter(None, (objection, misfit))), note)
 
 
 def objections_anywhere(checkpoint: Checkpoint, options: Options, vllm: tuple[int, ...] | None) -> Iterator[Objection]:
