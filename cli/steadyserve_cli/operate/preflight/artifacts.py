@@ -4,7 +4,7 @@ import re
 
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Json, code_of, is_denied
+from steadyserve_cli.operate.account import Json, code_of, ignoring, is_denied
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING
 from steadyserve_cli.operate.endpoints.containers import definitions_of, model_data_of
 from steadyserve_cli.operate.preflight.assembly import Assembly
@@ -21,73 +21,70 @@ _S3_URL = re.compile(r"https://(?:(?P<bucket>.+)\.)?s3[.-][^/]*amazonaws\.com(?:
 
 
 def check_artifacts(plan: Plan, assembly: Assembly) -> None:
-    _Artifacts(plan, assembly).check()
+    settled: set[str] = set()
+    for copy in plan.resources(f"{_OURS}ModelWithHandlers"):
+        with plan.reading(f"the archive of {copy.label}"):
+            settled.add(copy.get("Destination"))
+            _Artifacts(plan, assembly, copy, settled).archive(copy.get("Source"))
+    for lookup in plan.resources(f"{_OURS}TrainingJobArtifact"):
+        with plan.reading(f"the training job of {lookup.label}"):
+            _Artifacts(plan, assembly, lookup, settled).training_job(lookup.get("TrainingJobName"))
+    for model in plan.resources("AWS::SageMaker::Model", COMPONENT):
+        with plan.reading(f"the containers of {model.label}"):
+            for container in _containers(model):
+                _Artifacts(plan, assembly, model, settled).container(container)
 
 
 class _Artifacts:
-    def __init__(self, plan: Plan, assembly: Assembly) -> None:
-        self._plan, self._assembly = plan, assembly
-        self._settled: set[str] = set()
+    """What one resource names. `settled` has the addresses that need no further look."""
 
-    def check(self) -> None:
-        for copy in self._plan.resources(f"{_OURS}ModelWithHandlers"):
-            with self._plan.reading(f"the archive of {copy.label}"):
-                self._settled.add(copy.get("Destination"))
-                self._archive(copy, copy.get("Source"))
-        for lookup in self._plan.resources(f"{_OURS}TrainingJobArtifact"):
-            with self._plan.reading(f"the training job of {lookup.label}"):
-                self._training_job(lookup, lookup.get("TrainingJobName"))
-        for model in self._plan.resources("AWS::SageMaker::Model", COMPONENT):
-            with self._plan.reading(f"the containers of {model.label}"):
-                for container in _containers(model):
-                    self._container(model, container)
+    def __init__(self, plan: Plan, assembly: Assembly, owner: Resource, settled: set[str]) -> None:
+        self._plan, self._assembly, self._owner, self._settled = plan, assembly, owner, settled
 
-    def _container(self, model: Resource, container: Json) -> None:
+    def container(self, container: Json) -> None:
         if image := container.get("Image"):
             with self._plan.reading(f"the image {image}"):
-                self._image(model, image)
+                self._image(image)
         if package := container.get("ModelPackageName"):
             with self._plan.reading(f"the model package {package}"):
-                self._package(model, package)
+                self._package(package)
         if uri := model_data_of(container):
             is_prefix = container.get("ModelDataSource", {}).get("S3DataSource", {}).get("S3DataType") == "S3Prefix"
-            self._archive(model, uri, is_prefix=is_prefix, may_be_empty=container.get("Mode") == "MultiModel")
+            self.archive(uri, is_prefix=is_prefix, may_be_empty=container.get("Mode") == "MultiModel")
 
-    def _is_new(self, owner: Resource, address: str) -> bool:
+    def _is_new(self, address: str) -> bool:
         """Tell whether an address is still to be looked up. What our own resources make is checked at its source."""
         if address in self._settled or _OURS in address:
             return False
         self._settled.add(address)
         if is_later(address):
             message = f"{address} is known only during the deploy, which must then also put the model or image there"
-            self._plan.report(WARNING, "made-by-deploy", owner.label, message)
+            self._plan.report(WARNING, "made-by-deploy", self._owner.label, message)
         return not is_later(address)
 
-    def _archive(self, owner: Resource, uri: str, *, is_prefix: bool = False, may_be_empty: bool = False) -> None:
-        if not self._is_new(owner, uri):
+    def archive(self, uri: str, *, is_prefix: bool = False, may_be_empty: bool = False) -> None:
+        if not self._is_new(uri):
             return
         if url := _S3_URL.fullmatch(uri):
             uri = "s3://" + "/".join(filter(None, url.group("bucket", "rest")))
         bucket, _, key = uri.removeprefix("s3://").partition("/")
         if uri.startswith(UNPUBLISHED_PREFIX):
             fault = "its training pipeline has published no model yet; run `steadyserve train`, or give it a fallback"
-            self._plan.report(ERROR, "missing-archive", owner.label, fault)
+            self._error(fault)
         elif key in self._assembly.files:
             if (source := self._assembly.files[key]) and not source.exists():
-                self._plan.report(ERROR, "missing-archive", owner.label, f"{source} is gone; run `cdk synth` again")
+                self._error(f"{source} is gone; run `cdk synth` again")
         else:
             with self._plan.reading(uri):
-                if self._bucket_is_here(owner, uri, bucket) and not may_be_empty:
-                    (self._prefix if is_prefix else self._object)(owner, uri, bucket, key)
+                if self._bucket_is_here(uri, bucket) and not may_be_empty:
+                    (self._prefix if is_prefix else self._object)(uri, bucket, key)
 
-    def _bucket_is_here(self, owner: Resource, uri: str, bucket: str) -> bool:
+    def _bucket_is_here(self, uri: str, bucket: str) -> bool:
         try:
             response = self._plan.account.client("s3").head_bucket(Bucket=bucket)
         except ClientError as error:
             if code_of(error) in ("404", "NoSuchBucket"):
-                self._plan.report(
-                    ERROR, "missing-archive", owner.label, f"the bucket of {uri} does not exist; check its name"
-                )
+                self._error(f"the bucket of {uri} does not exist; check its name")
                 return False
             # S3 names a bucket's region even to a caller who may not list it.
             response = dict(error.response)
@@ -97,52 +94,43 @@ class _Artifacts:
         if region is None:
             self._plan.account.note_unread(f"the region of the bucket {bucket}", "S3 did not name it")
         elif region != self._plan.region:
-            self._elsewhere(owner, uri, region, "copy it to a bucket there")
+            self._elsewhere(uri, region, "copy it to a bucket there")
         return region in (None, self._plan.region)
 
-    def _object(self, owner: Resource, uri: str, bucket: str, key: str) -> None:
+    def _object(self, uri: str, bucket: str, key: str) -> None:
         try:
             head = self._plan.account.client("s3").head_object(Bucket=bucket, Key=key)
         except ClientError as error:
             if code_of(error) not in ("404", "NoSuchKey"):
                 error.add_note("without s3:ListBucket, S3 says this of a missing object too")
                 raise
-            self._plan.report(
-                ERROR, "missing-archive", owner.label, f"{uri} does not exist; upload it, or correct model_data"
-            )
+            self._error(f"{uri} does not exist; upload it, or correct model_data")
             return
         is_cold = head.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE") or "ArchiveStatus" in head
         if head["ContentLength"] == 0:
-            self._plan.report(ERROR, "missing-archive", owner.label, f"{uri} is empty; upload it again")
+            self._error(f"{uri} is empty; upload it again")
         elif is_cold and 'ongoing-request="false"' not in head.get("Restore", ""):
-            self._plan.report(ERROR, "missing-archive", owner.label, f"{uri} is in cold storage; restore it first")
+            self._error(f"{uri} is in cold storage; restore it first")
 
-    def _prefix(self, owner: Resource, uri: str, bucket: str, key: str) -> None:
-        keys = [
-            each["Key"]
-            for each in self._plan.account.every("s3", "list_objects_v2", "Contents", Bucket=bucket, Prefix=key)
-        ]
+    def _prefix(self, uri: str, bucket: str, key: str) -> None:
+        found = self._plan.account.every("s3", "list_objects_v2", "Contents", Bucket=bucket, Prefix=key)
+        keys = [each["Key"] for each in found]
         folders = [each for each in keys if each.endswith("/")]
         if len(keys) == len(folders):
-            self._plan.report(
-                ERROR,
-                "missing-archive",
-                owner.label,
-                f"nothing is under {uri}; upload the model, or correct model_data",
-            )
+            self._error(f"nothing is under {uri}; upload the model, or correct model_data")
         elif folders:
             fault = f"s3://{bucket}/{folders[0]} is a folder object, as S3's console makes, on which SageMaker fails"
-            self._plan.report(ERROR, "folder-object", owner.label, f"{fault}; delete each key that ends in a slash")
+            self._error(f"{fault}; delete each key that ends in a slash", "folder-object")
 
-    def _image(self, owner: Resource, uri: str) -> None:
-        if not self._is_new(owner, uri) or uri.rpartition(":")[2] in self._assembly.image_tags:
+    def _image(self, uri: str) -> None:
+        if not self._is_new(uri) or uri.rpartition(":")[2] in self._assembly.image_tags:
             return
         if (image := _ECR_IMAGE.fullmatch(uri)) is None:
             message = f"{uri} is not in ECR, so only SageMaker, inside the VPC, can look for it"
-            self._plan.report(WARNING, "unconfirmed-image", owner.label, message)
+            self._plan.report(WARNING, "unconfirmed-image", self._owner.label, message)
             return
         if image["region"] != self._plan.region:
-            self._elsewhere(owner, uri, image["region"], "push it to a repository there")
+            self._elsewhere(uri, image["region"], "push it to a repository there")
             return
         wanted = {"imageDigest": image["digest"]} if image["digest"] else {"imageTag": image["tag"] or "latest"}
         try:
@@ -153,61 +141,54 @@ class _Artifacts:
         except ClientError as error:
             if code_of(error) != "RepositoryNotFoundException":
                 raise
-            if image["registry"] == owner.stack.account_id:
-                self._plan.report(
-                    ERROR, "missing-image", owner.label, f"the repository of {uri} does not exist; push the image"
-                )
+            if image["registry"] == self._owner.stack.account_id:
+                self._error(f"the repository of {uri} does not exist; push the image", "missing-image")
             else:
                 message = f"the account {image['registry']} shows no repository for {uri}; check the address"
-                self._plan.report(WARNING, "unconfirmed-image", owner.label, message)
+                self._plan.report(WARNING, "unconfirmed-image", self._owner.label, message)
             return
         failures = {failure["failureCode"] for failure in found.get("failures", [])}
         if failures - {"ImageNotFound", "InvalidImageTag", "InvalidImageDigest", "ImageTagDoesNotMatchDigest"}:
             self._plan.account.note_unread(f"the image {uri}", ", ".join(sorted(failures)))
         elif not found.get("images"):
-            self._plan.report(ERROR, "missing-image", owner.label, f"{uri} does not exist; push it, or correct its tag")
+            self._error(f"{uri} does not exist; push it, or correct its tag", "missing-image")
 
-    def _package(self, owner: Resource, name: str) -> None:
-        if not self._is_new(owner, name):
+    def _package(self, name: str) -> None:
+        if not self._is_new(name):
             return
         if name.startswith("arn:") and (region := name.split(":")[3]) != self._plan.region:
-            self._elsewhere(owner, name, region, "register the model there")
-        elif (package := self._describe(owner, name, "describe_model_package", ModelPackageName=name)) is not None:
+            self._elsewhere(name, region, "register the model there")
+        elif (package := self._describe(name, "describe_model_package", ModelPackageName=name)) is not None:
             if (approval := package.get("ModelApprovalStatus", "Approved")) != "Approved":
                 message = f"{name} is {approval}, and SageMaker is known to refuse such a package; approve it"
-                self._plan.report(WARNING, "not-approved", owner.label, message)
-            for container in package.get("InferenceSpecification", {}).get("Containers", []):
-                if (
-                    not package.get("CertifyForMarketplace")
-                    and f":{owner.stack.account_id}:" in package["ModelPackageArn"]
-                ):
-                    self._container(owner, container)
+                self._plan.report(WARNING, "not-approved", self._owner.label, message)
+            is_ours = f":{self._owner.stack.account_id}:" in package["ModelPackageArn"]
+            if is_ours and not package.get("CertifyForMarketplace"):
+                for container in package.get("InferenceSpecification", {}).get("Containers", []):
+                    self.container(container)
 
-    def _training_job(self, owner: Resource, name: str) -> None:
-        if self._is_new(owner, name) and (
-            job := self._describe(owner, f"the training job {name}", "describe_training_job", TrainingJobName=name)
+    def training_job(self, name: str) -> None:
+        if self._is_new(name) and (
+            job := self._describe(f"the training job {name}", "describe_training_job", TrainingJobName=name)
         ):
             if job["TrainingJobStatus"] == "Completed":
-                self._archive(owner, job["ModelArtifacts"]["S3ModelArtifacts"])
+                self.archive(job["ModelArtifacts"]["S3ModelArtifacts"])
             else:
                 message = f"the training job {name} is {job['TrainingJobStatus']}; name one that has completed"
-                self._plan.report(ERROR, "missing-archive", owner.label, message)
+                self._error(message)
 
-    def _describe(self, owner: Resource, what: str, operation: str, **name: str) -> Json | None:
-        try:
-            description: Json = getattr(self._plan.account.client("sagemaker"), operation)(**name)
-        except ClientError as error:
-            if code_of(error) not in ("ValidationException", "ResourceNotFound"):
-                raise
-            self._plan.report(
-                ERROR, "missing-archive", owner.label, f"{what} is not in {self._plan.region}; check its name"
-            )
-            return None
-        return description
+    def _describe(self, what: str, operation: str, **name: str) -> Json | None:
+        with ignoring(lambda error: code_of(error) in ("ValidationException", "ResourceNotFound")):
+            return dict(getattr(self._plan.account.client("sagemaker"), operation)(**name))
+        self._error(f"{what} is not in {self._plan.region}; check its name")
+        return None
 
-    def _elsewhere(self, owner: Resource, what: str, region: str, fix: str) -> None:
+    def _error(self, message: str, code: str = "missing-archive") -> None:
+        self._plan.report(ERROR, code, self._owner.label, message)
+
+    def _elsewhere(self, what: str, region: str, fix: str) -> None:
         message = f"{what} is in {region}, and SageMaker needs it in {self._plan.region}; {fix}"
-        self._plan.report(ERROR, "other-region", owner.label, message)
+        self._error(message, "other-region")
 
 
 def _containers(resource: Resource) -> list[Json]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Account, Json
+from steadyserve_cli.operate.account import Account, Json, ignoring
 from steadyserve_cli.operate.diagnosis import Finding
 from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.descriptions import pools_of
@@ -134,20 +134,14 @@ class Plan:
         return endpoint, next((part for part in parts if (part.is_component, canonical(part.name)) == wanted), None)
 
     def _endpoint_of(self, component: str) -> str | None:
-        if is_later(component):
-            return None
-        try:
-            found = self.account.client("sagemaker").describe_inference_component(InferenceComponentName=component)
-        except ClientError as error:
-            if not is_missing(error):
-                raise
-            return None
-        return str(found["EndpointName"])
+        with ignoring(is_missing):
+            describe = self.account.client("sagemaker").describe_inference_component
+            return None if is_later(component) else str(describe(InferenceComponentName=component)["EndpointName"])
+        return None
 
     def _variants(self, endpoint: Resource) -> dict[str, Json]:
         name = endpoint.get("EndpointConfigName")
-        stacks = [stack for top in endpoint.stack.app if top.region == self.region for stack in top.with_nested()]
-        configs = (config for stack in stacks for config in stack.resources("AWS::SageMaker::EndpointConfig"))
+        configs = endpoint.stack.in_region("AWS::SageMaker::EndpointConfig")
         config = next((config for config in configs if config.name == name), None)
         found = config or self.account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name)
         variants = [*found.get("ProductionVariants", []), *found.get("ShadowProductionVariants", [])]

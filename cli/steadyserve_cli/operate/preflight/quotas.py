@@ -118,13 +118,9 @@ class _Quotas:
             sizes[demand.label] += demand.maximum * (_ALL_INSTANCES in demand.quotas)
             for name in demand.fallbacks:
                 if (quota := self._find(name)) and self._room(name) <= 0:
+                    asked = self._by_others[name] + demand.maximum
                     self._report(
-                        WARNING,
-                        "quota-fallback",
-                        quota,
-                        "a fallback to that type needs room",
-                        self._by_others[name] + demand.maximum,
-                        [demand],
+                        WARNING, "quota-fallback", quota, "a fallback to that type needs room", asked, [demand]
                     )
         # Accounts list this one, but we could not confirm that SageMaker enforces it.
         for label, size in sizes.items():
@@ -208,10 +204,8 @@ class _Quotas:
                 with suppress(EndpointError):  # It was deleted since it was listed.
                     for part in read_endpoint(self._plan.account, summary["EndpointName"], components=False).parts:
                         self._in_use += _use(part)
-                        if (
-                            not self._plan.planned(part.endpoint)
-                            and (canonical(part.endpoint), canonical(part.name)) not in ours
-                        ):
+                        is_scaled = (canonical(part.endpoint), canonical(part.name)) in ours
+                        if not (is_scaled or self._plan.planned(part.endpoint)):
                             self._by_others += _use(part)
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from botocore.exceptions import ClientError
-
-from steadyserve_cli.operate.account import Account, Json, code_of
+from steadyserve_cli.operate.account import Account, Json, ignoring
 from steadyserve_cli.operate.preflight.assembly import Assembly, StackFile
 
 ENDPOINT, COMPONENT = "AWS::SageMaker::Endpoint", "AWS::SageMaker::InferenceComponent"
@@ -98,12 +96,7 @@ class Stack:
     @cached_property
     def deployed(self) -> dict[str, Json]:
         """Its resources as they are deployed, by logical id."""
-        if self.description is None:
-            return {}
-        found = self.account.every(
-            "cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=self.description["StackId"]
-        )
-        return {each["LogicalResourceId"]: each for each in found if each["ResourceStatus"] != "DELETE_COMPLETE"}
+        return deployed_resources(self.account, self.description["StackId"]) if self.description else {}
 
     @cached_property
     def nested(self) -> dict[str, Stack]:
@@ -129,6 +122,11 @@ class Stack:
             if resource["Type"] in types and ("Condition" not in resource or self._holds(resource["Condition"])):
                 yield self._resource(logical_id)
 
+    def in_region(self, *types: str) -> Iterator[Resource]:
+        """The same for all the app's stacks in this region."""
+        stacks = (stack for top in self._neighbours(self.region) for stack in top.with_nested())
+        return (each for stack in stacks for each in stack.resources(*types))
+
     def value(self, expression: Any) -> Any:
         """Return the value with its functions worked out. An `Environment` is left out, since it may hold secrets."""
         match expression:
@@ -144,48 +142,51 @@ class Stack:
         return expression
 
     def _call(self, function: str, argument: Any) -> Any:
+        # These leave a part unread, which may be one that cannot be worked out.
         match function, argument:
-            case "Ref", str(name):
-                return self._ref(name)
-            case "Fn::GetAtt", [logical_id, attribute]:
-                return self._attribute(self._resource(logical_id), self.value(attribute))
-            case "Fn::GetAtt", str(path):
-                return self._call(function, path.split(".", 1))
             case "Fn::If", [condition, then, otherwise]:
                 return self.value(then if self._holds(condition) else otherwise)
+            case "Fn::And" | "Fn::Or", conditions:
+                return (all if function == "Fn::And" else any)(map(self._holds, conditions))
+            case "Fn::Not", [condition]:
+                return not self._holds(condition)
+            case "Fn::Sub", str(text) | [text, _]:
+                variables = {} if argument is text else argument[1]
+                return self.value(re.sub(r"\$\{([^}]*)\}", lambda match: self._variable(match[1], variables), text))
+        match function, self.value(argument):
+            case "Ref", name:
+                return self._ref(name)
+            case "Fn::GetAtt", path:
+                return self._attribute(*path.split(".", 1) if isinstance(path, str) else path)
+            case "Fn::Equals", [left, right]:
+                return _text(left) == _text(right)
             case "Fn::Join", [separator, parts]:
-                return self.value(separator.join(map(str, self.value(parts))))
+                return self.value(separator.join(map(str, parts)))
             case "Fn::Split", [separator, text]:
-                text = self.value(text)
                 return text if is_later(text) else text.split(separator)
             case "Fn::Select", [index, items]:
-                items = self.value(items)
-                return items if is_later(items) else items[int(self.value(index))]
-            case "Fn::Sub", str(text):
-                return self._substitute(text, {})
-            case "Fn::Sub", [text, variables]:
-                return self._substitute(text, variables)
+                return items if is_later(items) else items[int(index)]
             case "Fn::FindInMap", [mapping, first, second, *options]:
-                return self._look_up(*self.value([mapping, first, second]), *options)
+                default = options[0].get("DefaultValue") if options else None
+                if (found := self._template["Mappings"][mapping].get(first, {}).get(second, default)) is None:
+                    raise UnresolvedError(
+                        f"the mapping {mapping} has no {second} for {first}, so the deploy would fail"
+                    )
+                return self.value(found)
             case "Fn::ImportValue", name:
-                return self._imported(self.value(name))
-            case "Fn::GetStackOutput", dict(which):
-                return self._output_of(self.value(which))
+                return self._imported(name)
+            case "Fn::GetStackOutput", which:
+                return self._output_of(which)
         raise UnresolvedError(f"it uses {function}, which only CloudFormation can work out")
 
     def _holds(self, condition: Any) -> bool:
-        match condition:
-            case str(name) | {"Condition": name}:
-                return self._holds(self._template["Conditions"][name])
-            case {"Fn::Equals": [left, right]}:
-                return _text(self.value(left)) == _text(self.value(right))
-            case {"Fn::Not": [inner]}:
-                return not self._holds(inner)
-            case {"Fn::And": inner}:
-                return all(map(self._holds, inner))
-            case {"Fn::Or": inner}:
-                return any(map(self._holds, inner))
-        raise UnresolvedError(f"it depends on the condition {condition}, which only CloudFormation can work out")
+        name = condition.get("Condition") if isinstance(condition, dict) else condition
+        return self._holds(self._template["Conditions"][name]) if name else self.value(condition) is True
+
+    def _variable(self, name: str, given: Json) -> str:
+        if name.startswith("!"):
+            return f"${{{name[1:]}}}"
+        return str(self.value(given.get(name, {"Fn::GetAtt" if "." in name else "Ref": name})))
 
     def _resource(self, logical_id: str) -> Resource:
         resource = self._template["Resources"][logical_id]
@@ -206,11 +207,12 @@ class Stack:
         resource = self._resource(name)
         return resource.physical_id or resource.placeholder
 
-    def _attribute(self, resource: Resource, attribute: str) -> Any:
+    def _attribute(self, logical_id: str, attribute: str) -> Any:
+        resource = self._resource(logical_id)
         if resource.type.startswith("AWS::SageMaker::") and attribute.endswith("Name"):
             return resource.name
-        if resource.logical_id in self.nested:
-            return self.nested[resource.logical_id].output(attribute.removeprefix("Outputs."))
+        if logical_id in self.nested:
+            return self.nested[logical_id].output(attribute.removeprefix("Outputs."))
         if resource.type == "AWS::ECR::Repository" and attribute == "Arn" and resource.physical_id:
             return f"arn:{self._partition}:ecr:{self.region}:{self.account_id}:repository/{resource.physical_id}"
         return resource.placeholder
@@ -234,33 +236,13 @@ class Stack:
         return value.split(",") if "List" in declared["Type"] and isinstance(value, str) else value
 
     def _stored(self, name: str) -> str:
-        try:
+        with ignoring("ParameterNotFound"):
             return str(self.account.client("ssm").get_parameter(Name=name)["Parameter"]["Value"])
-        except ClientError as error:
-            if code_of(error) != "ParameterNotFound":
-                raise
         # A stack that is deployed earlier may create it.
-        for top in self._neighbours(self.region):
-            for stack in top.with_nested():
-                for resource in stack.resources("AWS::SSM::Parameter", "Custom::SteadyserveModelAddress"):
-                    if resource.get("Name") == name:
-                        return str(resource.get("Value") or resource.get("Unpublished"))
+        for resource in self.in_region("AWS::SSM::Parameter", "Custom::SteadyserveModelAddress"):
+            if resource.get("Name") == name:
+                return str(resource.get("Value") or resource.get("Unpublished"))
         raise UnresolvedError(f"the SSM parameter {name} does not exist in {self.region}; create it")
-
-    def _substitute(self, text: str, variables: Mapping[str, Any]) -> Any:
-        def replacement(match: re.Match[str]) -> str:
-            name = match[1]
-            if name.startswith("!"):
-                return f"${{{name[1:]}}}"
-            return str(self.value(variables.get(name, {"Fn::GetAtt" if "." in name else "Ref": name})))
-
-        return self.value(re.sub(r"\$\{([^}]*)\}", replacement, text))
-
-    def _look_up(self, mapping: str, first: str, second: str, options: Json | None = None) -> Any:
-        found = self._template["Mappings"][mapping].get(first, {}).get(second, (options or {}).get("DefaultValue"))
-        if found is None:
-            raise UnresolvedError(f"the mapping {mapping} has no {second} for {first}, so the deploy would fail")
-        return self.value(found)
 
     def output(self, name: str) -> Any:
         return self.value(self._template["Outputs"][name]["Value"])
@@ -291,14 +273,16 @@ class Stack:
         raise UnresolvedError(f"no stack {name} in {region} has the output {output}; deploy it first")
 
 
+def deployed_resources(account: Account, stack_id: str) -> dict[str, Json]:
+    found = account.every("cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=stack_id)
+    return {each["LogicalResourceId"]: each for each in found if each["ResourceStatus"] != "DELETE_COMPLETE"}
+
+
 def _describe(account: Account, name: str) -> Json | None:
-    try:
+    with ignoring(lambda error: "does not exist" in str(error)):
         stack: Json = account.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
-    except ClientError as error:
-        if "does not exist" not in str(error):
-            raise
-        return None
-    return None if stack["StackStatus"] == "DELETE_COMPLETE" else stack
+        return None if stack["StackStatus"] == "DELETE_COMPLETE" else stack
+    return None
 
 
 def _text(value: object) -> str:

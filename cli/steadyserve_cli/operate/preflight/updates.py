@@ -5,7 +5,14 @@ from steadyserve_cli.operate.endpoints.descriptions import endpoint_name
 from steadyserve_cli.operate.model.parts import Endpoint, Part
 from steadyserve_cli.operate.model.wording import state_in_words
 from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, types_of
-from steadyserve_cli.operate.preflight.templates import COMPONENT, ENDPOINT, NESTED_STACK, Stack, name_in
+from steadyserve_cli.operate.preflight.templates import (
+    COMPONENT,
+    ENDPOINT,
+    NESTED_STACK,
+    Stack,
+    deployed_resources,
+    name_in,
+)
 from steadyserve_control.spec.kinds import Kind, canonical
 
 _DETACH_FIRST = "deploy once with `auto_scale(..., enabled=False)` and nothing else changed, and then deploy this"
@@ -61,14 +68,12 @@ def _check_stack(plan: Plan, stack: Stack) -> None:
 
 
 def _check_dropped_stack(plan: Plan, stack_id: str) -> None:
-    for each in plan.account.every(
-        "cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=stack_id
-    ):
+    for logical_id, each in deployed_resources(plan.account, stack_id).items():
         if physical_id := each.get("PhysicalResourceId"):
             if each["ResourceType"] == NESTED_STACK:
                 _check_dropped_stack(plan, physical_id)
             elif each["ResourceType"] == ENDPOINT:
-                _check_dropped_endpoint(plan, endpoint_name(physical_id), each["LogicalResourceId"])
+                _check_dropped_endpoint(plan, endpoint_name(physical_id), logical_id)
 
 
 def _check_dropped_endpoint(plan: Plan, name: str, logical_id: str) -> None:
