@@ -53,20 +53,6 @@ if TYPE_CHECKING:
         TrainingPipeline,
     )
 
-# These load large parts of the CDK, so an app waits for them only if it uses them.
-_LATE = {
-    "training": (
-        "Channel",
-        "Distribution",
-        "MetricGate",
-        "NewDataTrigger",
-        "Processing",
-        "ScheduleTrigger",
-        "TrainedModel",
-        "TrainingPipeline",
-    ),
-}
-
 __all__ = [
     "Adapter",
     "AsyncEndpoint",
@@ -131,7 +117,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _LATE.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
+        # The rest of __all__ is training, which loads large parts of the CDK. An app waits for it only if it uses it.
+        if name in __all__:
+            return getattr(import_module(f"{__name__}.training"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,9 +10,10 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-def keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def keywords(arguments: Mapping[str, Any], *besides: str) -> dict[str, Any]:
     """The `locals()` of a method that has just begun, to pass its keywords on without listing them again."""
-    return {name: value for name, value in arguments.items() if name not in ("self", "scope", "id", "__class__")}
+    positional = ("self", "scope", "id", "__class__", *besides)
+    return {name: value for name, value in arguments.items() if name not in positional}
 
 
 def explain_keywords(**refusals: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:

@@ -31,7 +31,7 @@ from steadyserve.endpoints.variants import (
 )
 from steadyserve.models.base import BaseModel
 from steadyserve.nag import acknowledge
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, statement_of, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
 from steadyserve.tagging import fits_a_tag
@@ -173,16 +173,7 @@ class AsyncEndpoint(DedicatedEndpoint):
         gpus: int | None = None,
     ) -> ImportedEndpoint:
         """As `Endpoint.from_endpoint_name`, for an asynchronous one. `grant_invoke` does not cover its buckets."""
-        return ImportedEndpoint(
-            scope,
-            id,
-            kind=Kind.ASYNC,
-            endpoint_name=name,
-            variant_name=variant_name,
-            instance_type=instance_type,
-            vcpus=vcpus,
-            gpus=gpus,
-        )
+        return ImportedEndpoint(scope, id, kind=Kind.ASYNC, endpoint_name=name, **keywords(locals(), "name"))
 
     def _invoke_permissions(self) -> list[Permission]:
         return [

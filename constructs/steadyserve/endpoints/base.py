@@ -17,7 +17,7 @@ from constructs import Construct
 from steadyserve.checks import warn
 from steadyserve.endpoints.scalable import Scalable, ServingUnit
 from steadyserve.monitoring.monitoring import AT_MAXIMUM_FOR, OLDEST_REQUEST, Monitoring
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, attach_policy, explain
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
@@ -75,22 +75,7 @@ class Invocable(Resource, Scalable):
         if self.node.try_find_child("Monitoring"):
             raise ValueError(f"monitor() was already called for {self.node.path}; keep one call")
         return Monitoring(
-            self,
-            "Monitoring",
-            units=self._units,
-            topic=topic,
-            error_percent=error_percent,
-            rejected_percent=rejected_percent,
-            stream_error_percent=stream_error_percent,
-            latency=latency,
-            first_chunk_latency=first_chunk_latency,
-            at_maximum_for=at_maximum_for,
-            oldest_request=oldest_request,
-            failed_requests=failed_requests,
-            controller_alarms=controller_alarms,
-            log_retention=log_retention,
-            failure_events=failure_events,
-            execution_roles=self._execution_roles,
+            self, "Monitoring", units=self._units, execution_roles=self._execution_roles, **keywords(locals())
         )
 
     def _invoke_permissions(self) -> list[Permission]:

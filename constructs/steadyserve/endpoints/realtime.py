@@ -18,7 +18,7 @@ from steadyserve.endpoints.rollback import Rollback
 from steadyserve.endpoints.rollout import Rollout
 from steadyserve.endpoints.variants import Routing, Shadow, Variant, instance_options
 from steadyserve.models.base import BaseModel
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind
 
@@ -121,16 +121,7 @@ class Endpoint(DedicatedEndpoint):
             vcpus: The cores of an instance.
             gpus: The GPUs that the model works on, if it leaves some idle as AWS's TensorFlow image does.
         """
-        return ImportedEndpoint(
-            scope,
-            id,
-            kind=Kind.REAL_TIME,
-            endpoint_name=name,
-            variant_name=variant_name,
-            instance_type=instance_type,
-            vcpus=vcpus,
-            gpus=gpus,
-        )
+        return ImportedEndpoint(scope, id, kind=Kind.REAL_TIME, endpoint_name=name, **keywords(locals(), "name"))
 
     def _check_models(self, variants: Sequence[Variant], data_capture: DataCapture | None) -> None:
         if any(variant.model.multi_model for variant in variants):

@@ -10,6 +10,7 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 
 from steadyserve.checks import warn
 from steadyserve.monitoring.unit import WatchedUnit
+from steadyserve.options import keywords
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec import metrics
 from steadyserve_control.spec.metrics import Measure
@@ -71,16 +72,7 @@ def _method_for(measure: Measure, summary: str) -> _MetricMethod:
         account: str | None = None,
         region: str | None = None,
     ) -> cloudwatch.Metric:
-        return cast(Measured, self).metric(
-            measure,
-            statistic=statistic,
-            period=period,
-            label=label,
-            color=color,
-            unit=unit,
-            account=account,
-            region=region,
-        )
+        return cast(Measured, self).metric(measure, **keywords(locals(), "measure"))
 
     method.__doc__ = f"{summary}\n\nThe keywords are those of `metric`."
     return cast(_MetricMethod, method)
@@ -115,7 +107,7 @@ class Measured:
             account: The account to read it from, if not the stack's.
             region: The region, likewise.
         """
-        watched = self._unit()
+        overrides, watched = keywords(locals(), "name"), self._unit()
         kind = watched.subject.kind
         if any(metrics.find_metric(other, name) for other in metrics.PUBLISHED):
             found = metrics.metric_of(kind, name)
@@ -129,10 +121,7 @@ class Measured:
                 f"{found.namespace} by {' and '.join(found.dimensions)}."
                 + "".join(f" Did you mean {c}?" for c in close),
             )
-        overrides = MetricOptions(
-            statistic=statistic, period=period, label=label, color=color, unit=unit, account=account, region=region
-        )
-        return _metric(watched.subject, found, dict(overrides))
+        return _metric(watched.subject, found, overrides)
 
     metric_invocations = _method_for(Measure.INVOCATIONS, "The requests.")
     metric_invocations_per_instance = _method_for(

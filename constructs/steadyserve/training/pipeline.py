@@ -22,6 +22,7 @@ from constructs import Construct
 from steadyserve import packing
 from steadyserve.company.rules import rules_of, when_rules_come
 from steadyserve.models.artifacts.remote_handlers import model_bucket
+from steadyserve.models.base import model_options
 from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole
 from steadyserve.models.frameworks.batching import Batching
 from steadyserve.models.frameworks.tensorflow import HANDLERS
@@ -268,18 +269,7 @@ class TrainingPipeline(Construct):
             kms_key=workspace.kms_key,
         )
         tags = {**self._tags, **(tags or {})}
-        model = trained_model.TrainedModel(
-            scope,
-            id,
-            container,
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        model = trained_model.TrainedModel(scope, id, container, **model_options(locals()))
         # The outgoing model serves until an update is over, and again if that is rolled back.
         for location in filter(None, (self._artifacts_seen_from(scope, locate(StackState.of(scope))), stand_in)):
             grant(model.role, location.allow(StackState.of(scope).partition, "s3:GetObject"))

@@ -18,10 +18,16 @@ from steadyserve.endpoints.metrics_config import MetricsConfig
 from steadyserve.endpoints.rollback import Rollback
 from steadyserve.endpoints.rollout import Rollout
 from steadyserve.endpoints.scalable import ServingUnit, start_in_order
-from steadyserve.endpoints.variants import Routing, check_single_model, instance_options, only_real_time
+from steadyserve.endpoints.variants import (
+    InstanceOptions,
+    Routing,
+    check_single_model,
+    instance_options,
+    only_real_time,
+)
 from steadyserve.models.base import BaseModel
 from steadyserve.models.regions import warn_if_absent
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission
 from steadyserve.scaling.scaling import Scaling
 from steadyserve_control.spec.checks import check_order, is_token
@@ -81,18 +87,7 @@ class ComponentEndpoint(ComponentHost):
         inference_ami_version: str | None = None,
     ) -> None:
         super().__init__(
-            scope,
-            id,
-            instance_type=instance_type,
-            min_instances=min_instances,
-            max_instances=max_instances,
-            variant_name=variant_name,
-            endpoint_name=endpoint_name,
-            role=role,
-            kms_key=kms_key,
-            metrics_config=metrics_config,
-            tags=tags,
-            options=instance_options(locals()),
+            scope, id, options=instance_options(locals()), **keywords(locals(), *InstanceOptions.__annotations__)
         )
         warn_if_absent(self, "InferenceComponent")
         self.components: list[InferenceComponent] = []
@@ -131,20 +126,7 @@ class ComponentEndpoint(ComponentHost):
         check_single_model(Kind.COMPONENT, model)
         if id in ("Monitoring", "Policy") or self.node.try_find_child(id):
             raise ValueError(f"a component's id is {id!r}, which {self.node.path} already uses; choose another")
-        component = InferenceComponent(
-            self,
-            id,
-            model=model,
-            memory_mb=memory_mb,
-            cpus=cpus,
-            gpus=gpus,
-            copies=copies,
-            component_name=component_name,
-            download_timeout=download_timeout,
-            startup_timeout=startup_timeout,
-            rollout=rollout,
-            rollback=rollback,
-        )
+        component = InferenceComponent(self, id, **keywords(locals()))
         self.components.append(component)
         self._units.append(component._unit())
         needed = self._instances_for([each.copies for each in self.components])
