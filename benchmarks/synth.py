@@ -1,10 +1,11 @@
 """Times building and synthesizing autoscaled endpoints, beside AWS's alpha SageMaker module.
 
 Each run is a new process, and the contenders take turns. Both get the same resources: a model from S3 with a
-role, an endpoint, and tracking on invocations and CPU.
+role, an endpoint, and tracking on invocations and CPU. Both run from bytecode, as installed packages do.
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 PER_STACK = 50
@@ -88,6 +90,8 @@ def main() -> None:
         print(json.dumps(run_once(arguments.child[0], int(arguments.child[1]))))
         return
 
+    for folder in ("constructs", "lambda"):  # pip does this for the alpha module.
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
     environment = {**os.environ, "CDK_VALIDATION": str(not arguments.no_validation).lower()}
     runs: dict[tuple[str, int], list[dict[str, float]]] = {case: [] for case in CASES}
     for _ in range(arguments.rounds):
@@ -98,12 +102,14 @@ def main() -> None:
 
     print(f"Median of {arguments.rounds} runs, in seconds\n")
     print("| Library | Endpoints | Import | Build | Synthesize | Build and synthesize |\n|---|---|---|---|---|---|")
-    work = []
+    imports, work = [], []
     for (contender, stacks), results in runs.items():
         medians = [statistics.median(result[phase] for result in results) for phase in results[0]]
+        imports.append(medians[0])
         work.append(medians[-1])
         print(f"| {contender} | {stacks * PER_STACK} | " + " | ".join(f"{value:.2f}" for value in medians) + " |")
     print(f"\nsteadyserve / alpha: {work[1] / work[0]:.2f}; 500 endpoints / 50: {work[2] / work[1]:.2f}")
+    print(f"With the import: {(imports[1] + work[1]) / (imports[0] + work[0]):.2f}")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,11 @@ class StackState:
         found: StackState = attributes[_ATTRIBUTE]
         return found
 
+    def also_of(self, child: IConstruct) -> "StackState":
+        """Spare `of` the search for a construct that is known to be in this stack."""
+        vars(child)[_ATTRIBUTE] = self
+        return self
+
     def arn(self, service: str, resource: str) -> str:
         return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{resource}"
 

@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 import aws_cdk as cdk
-from aws_cdk import aws_s3_assets as assets
 
 from steadyserve.synthesis import StackState
 from steadyserve_control import policy
@@ -39,7 +38,7 @@ class ControllerAsset:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, folder / name)
             (folder / name).chmod(0o644)  # Lambda runs as another user, whatever the umask was here.
-        asset = assets.Asset(self._function, "Code", path=str(folder), deploy_time=True)
+        asset = cdk.aws_s3_assets.Asset(self._function, "Code", path=str(folder), deploy_time=True)
         resource = self._function.node.default_child
         assert isinstance(resource, cdk.aws_lambda.CfnFunction)
         resource.code = cdk.aws_lambda.CfnFunction.CodeProperty(

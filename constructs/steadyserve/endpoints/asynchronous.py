@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+import aws_cdk as cdk
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
-from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 from constructs import Construct
@@ -112,7 +112,7 @@ class AsyncEndpoint(DedicatedEndpoint):
             )
         super().__init__(scope, id, endpoint_name, tags)
 
-        self.bucket: s3.IBucket | None = None
+        self.bucket: cdk.aws_s3.IBucket | None = None
         has_bucket = input_location is None or output_location is None
         self._data_key = output_kms_key or (rules_of(self).kms_key if has_bucket else None)
         if output_location is None:
@@ -203,7 +203,9 @@ class AsyncEndpoint(DedicatedEndpoint):
             uri = f"s3://{self.bucket.bucket_name}/{purpose}/"
         return S3Location.of_prefix(f"{purpose}_location", uri)
 
-    def _own_bucket(self) -> s3.IBucket:
+    def _own_bucket(self) -> cdk.aws_s3.IBucket:
+        from aws_cdk import aws_s3 as s3  # It is slow to load, which only its users should pay.
+
         bucket = s3.Bucket(
             self,
             "Bucket",

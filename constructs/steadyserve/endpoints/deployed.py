@@ -43,7 +43,7 @@ class DeployedEndpoint(BaseEndpoint):
             check_name("endpoint_name", endpoint_name)
         super().__init__(scope, id)
         apply_tags(self, tags)
-        self._stack_state = StackState.of(scope)
+        self._stack_state = StackState.of(scope).also_of(self)
         # A name is always set: adding one later, as rollback alarms require, would replace the endpoint.
         self.physical_name = claim_name(self._stack_state, "endpoint_name", endpoint_name or generated_name(self))
 
