@@ -14,10 +14,12 @@ from steadyserve.synthesis import StackState
 
 def encrypt_when_rules_come(resource: Construct, *handles: str) -> None:
     """`handles` are the tokens by which a policy can name the resource."""
-    when_rules_come(resource, lambda rules: rules.kms_key and _encrypt(resource, rules.kms_key, handles))
+    when_rules_come(resource, lambda rules: _encrypt(resource, rules.kms_key, handles))
 
 
-def _encrypt(resource: Construct, key: kms.IKey, handles: tuple[str, ...]) -> None:
+def _encrypt(resource: Construct, key: kms.IKey | None, handles: tuple[str, ...]) -> None:
+    if key is None:
+        return
     declared = resource.node.default_child
     assert isinstance(declared, CfnResource)
     service, arn = declared.cfn_resource_type.split("::")[1].lower(), key.key_arn

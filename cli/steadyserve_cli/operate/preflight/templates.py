@@ -151,7 +151,7 @@ class Stack:
             case "Fn::Not", [condition]:
                 return not self._holds(condition)
             case "Fn::Sub", str(text) | [text, _]:
-                variables = {} if argument is text else argument[1]
+                variables: Any = {} if argument is text else argument[1]
                 return self.value(re.sub(r"\$\{([^}]*)\}", lambda match: self._variable(match[1], variables), text))
         match function, self.value(argument):
             case "Ref", name:
