@@ -50,6 +50,7 @@ nav:
       - monitoring.md
       - training.md
       - company.md
+      - other-tools.md
   - Scaling:
       - choosing.md
       - scaling.md

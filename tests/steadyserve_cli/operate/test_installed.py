@@ -154,7 +154,7 @@ def test_the_manual_lists_every_command_and_finding(run):
     commands = re.findall(r"^  (\w+)  ", run("--help").stdout.partition("Commands:")[2], re.MULTILINE)
     manual = MANUAL + (ROOT / "docs" / "check.md").read_text()
     source = "".join(path.read_text() for path in (ROOT / "cli" / "steadyserve_cli" / "operate").rglob("*.py"))
-    codes = re.findall(r'(?:ERROR|WARNING),\s+"([a-z-]+)"', source)
+    codes = re.findall(r'(?:ERROR|WARNING),\s+"([a-z-]+)"', source) + re.findall(r'_error\(.*, "([a-z-]+)"\)', source)
     assert "status" in commands
     assert {"cannot-wake", "name-taken"} < set(codes)
     assert [name for name in [*commands, *codes] if f"`{name}`" not in manual] == []
