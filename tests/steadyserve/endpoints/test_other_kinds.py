@@ -194,8 +194,10 @@ class TestComponents:
         deployment = only(template, "SageMaker::InferenceComponent")["DeploymentConfig"]
         assert deployment["RollingUpdatePolicy"]["MaximumBatchSize"] == {"Type": "CAPACITY_PERCENT", "Value": 25}
         assert len(deployment["AutoRollbackConfiguration"]["Alarms"]) == 2
-        dimensions = [alarm["Dimensions"] for alarm in properties(template, "CloudWatch::Alarm")]
-        assert dimensions == [[{"Name": "InferenceComponentName", "Value": added.component_name}]] * 2
+        for alarm in properties(template, "CloudWatch::Alarm"):
+            read = [each["MetricStat"]["Metric"] for each in alarm.get("Metrics", []) if "MetricStat" in each]
+            for metric in read or [alarm]:
+                assert metric["Dimensions"] == [{"Name": "InferenceComponentName", "Value": added.component_name}]
 
     @pytest.mark.parametrize(
         ("props", "message"),
