@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import Any, TypedDict
 
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -29,9 +29,6 @@ from steadyserve_control.spec.policy_files import policy_files
 from steadyserve_control.spec.settings import MAX_METRIC_SETTLE_S, Settings
 from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC, PERCENT, SIGNALS
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_modules, policy_to_json
-
-if TYPE_CHECKING:
-    from steadyserve.scaling.scaling import Scaling
 
 _MAX_PARAMETER_BYTES = 4096
 _ROOM_FOR_A_TOKEN = 100
@@ -103,9 +100,9 @@ class Workload(Construct):
         self.parameter.value = _parameter_value(replace(self._settings, minimums=tuple(minimums)))
 
     @property
-    def scaling(self) -> Scaling:
-        """What ``scale_with`` was called on, as on Kubernetes."""
-        return cast("Scaling", self.node.scope)
+    def scaling(self) -> Any:
+        """The ``Scaling`` that ``scale_with`` was called on, as on Kubernetes."""
+        return self.node.scope
 
     @property
     def alarms(self) -> list[cloudwatch.Alarm]:
