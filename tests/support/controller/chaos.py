@@ -72,7 +72,9 @@ class Chaos:
             self._overlapping = False
 
 
-def wrong_orders(orders: Iterable[Any], load_at: Callable[[float], float], minimum: int) -> list[str]:
+def wrong_orders(
+    orders: Iterable[Any], load_at: Callable[[float], float], minimum: int, lag_minutes: int = 2
+) -> list[str]:
     """Judge one workload's orders under `POLICY`, by the true load. Each has `time`, `before` and `after`."""
     wrong, last_change = [], 0.0
     for order in orders:
@@ -82,7 +84,7 @@ def wrong_orders(orders: Iterable[Any], load_at: Callable[[float], float], minim
         if order.after < order.before <= MAXIMUM:
             if order.time - last_change <= _DOWNSCALE_DELAY_MINUTES * 60 - 60:
                 wrong.append(f"{what} is too soon after the last change")
-            minutes = range(_UNSEEN_MINUTES, _DOWNSCALE_DELAY_MINUTES + 3)
+            minutes = range(_UNSEEN_MINUTES, _DOWNSCALE_DELAY_MINUTES + lag_minutes + 1)
             if order.after < min(max(ceil(load_at(order.time - 60 * ago) / TARGET) for ago in minutes), MAXIMUM):
                 wrong.append(f"{what} is below what the load needed")
         if order.after > max(order.before, minimum, 1):

@@ -41,7 +41,7 @@ def scraped_past():
     gaps = {minute: number % 2 for number, start in enumerate(busy[::2]) for minute in range(start + 6, start + 22)}
     for time in range(START - 300, START + (TICKS + CALM_TICKS + 1) * 60, 15):
         for number, (pod, metrics) in enumerate(pods.items()):
-            metrics.answered(load_at(time) / len(pods) * 0.999 / 10, 150)
+            metrics.answered(0.999 * 15 / len(pods) / 10, load_at(time) * 10)
             if number < gaps.get((time - START) // 60, len(pods)):
                 past.add(time, metrics.page(buckets=False), namespace="serving", pod=pod)
     assert set(gaps.values()) == {0, 1}
@@ -191,7 +191,7 @@ def test_every_fault_happened_and_the_controller_kept_scaling(chaos):
 
 
 def test_no_order_is_wrong(chaos):
-    assert wrong_orders(chaos.orders, load_at, MINIMUM) == []
+    assert wrong_orders(chaos.orders, load_at, MINIMUM, lag_minutes=1) == []
     assert [order for order in chaos.orders if order.held & {"an HPA", "pause", "expired token"}] == []
 
 
