@@ -31,6 +31,7 @@ class Traffic:
         waiting: The mean number that had not started.
         input_tokens: The prompts' tokens that a language model read.
         output_tokens: The tokens that it wrote.
+        slow_streams: How many answers' tokens came further apart than the policy's goal for that.
     """
 
     requests: float
@@ -42,6 +43,7 @@ class Traffic:
     waiting: float | None = None
     input_tokens: float | None = None
     output_tokens: float | None = None
+    slow_streams: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ class Traits:
         warm_up_s: How much history its pure method ``warm_up_on(observations) -> state`` wants. That gets one
             observation for each past minute, oldest first.
         max_gap_s: How far apart its observations may be before they are of no use to it.
+        between_tokens_s: With a goal, the time between tokens above which an answer counts in ``slow_streams``.
         target: The load that it keeps on one replica, which synthesis checks against the load's unit.
     """
 
@@ -32,6 +33,7 @@ class Traits:
     traffic: bool = False
     warm_up_s: float = 0
     max_gap_s: float = 240
+    between_tokens_s: float | None = None
     target: float | None = None
 
 
@@ -51,6 +53,7 @@ def traits_of(policy: Any) -> Traits:
         traffic=bool(goal_s or getattr(policy, "uses_traffic", given.traffic)),
         warm_up_s=float(getattr(policy, "warm_up_s", given.warm_up_s) if warms_up else 0),
         max_gap_s=float(max_gap_s if is_finite(max_gap_s) else given.max_gap_s),
+        between_tokens_s=float(given.between_tokens_s) if goal_s and given.between_tokens_s else None,
         target=float(target) if is_finite(target) else given.target,
     )
 

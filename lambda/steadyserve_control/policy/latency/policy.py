@@ -36,11 +36,15 @@ class LatencyGoal(Learning):
         seconds: The goal: a slower request is late, and so is a refused one. A ``Duration`` will do.
         percent: The share of requests that must not be late. The rest is the allowance.
         first_chunk: Put the goal on the first chunk of a streamed answer, instead of on the whole answer.
+        max_step_down: The most replicas that one change removes. The bounds come first.
+        between_tokens_s: A second goal, for a language model: an answer whose tokens come further apart is late too.
     """
 
     seconds: Seconds = Seconds()  # noqa: RUF009
     percent: float = 99
     first_chunk: bool = False
+    max_step_down: int | None = None
+    between_tokens_s: float | None = None
 
     def __post_init__(self) -> None:
         check_number("seconds", self.seconds, above=0)
@@ -51,7 +55,7 @@ class LatencyGoal(Learning):
     @property
     def traits(self) -> Traits:
         """What it needs from whoever runs it."""
-        return Traits(self.seconds, self.first_chunk, traffic=True, warm_up_s=TWO_WEEKS_S)
+        return Traits(self.seconds, self.first_chunk, True, TWO_WEEKS_S, between_tokens_s=self.between_tokens_s)
 
     @property
     def latency_goal_s(self) -> float:
