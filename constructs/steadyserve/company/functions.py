@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from aws_cdk import Annotations, CfnResource, Names, RemovalPolicy, Token
+import jsii
+from aws_cdk import Annotations, CfnResource, IResolveContext, IStringProducer, Lazy, Names, RemovalPolicy, Token
 from aws_cdk import aws_iam as iam
 from constructs import Construct, IConstruct
 
@@ -142,8 +143,8 @@ class FunctionSetup:
     def _retire(self, own: iam.IRole) -> None:
         """Move what was granted to the function's own role, by anyone, to the role of the rules."""
         stack, declared = self._stack_state.stack, _declared(own)
-        # Any other reference to it fails the template's check, under this name.
-        declared.override_logical_id(f"CreateCompanyRulesBeforeYouReferToThisRole{own.node.addr[-8:]}")
+        tripwire = _Tripwire(self.scope)
+        declared.override_logical_id(Lazy.uncached_string(tripwire))
         for policy in finished_policies(stack):
             if stack.resolve(policy.roles) != stack.resolve([own.role_name]):
                 continue
@@ -156,6 +157,8 @@ class FunctionSetup:
             managed = iam.ManagedPolicy.from_managed_policy_arn(self.scope, f"Managed{index}", Token.as_string(arn))
             self.role.add_managed_policy(managed)
         own.node.try_remove_child(declared.node.id)
+        if isinstance(function := self._function.node.default_child, CfnResource) and hasattr(function, "role"):
+            function.role, tripwire.is_armed = self.role.role_arn, True
 
     def _check_shared_role(self) -> None:
         errors, path = Annotations.of(self.scope), self.role.node.path
@@ -172,6 +175,20 @@ class FunctionSetup:
                 f"With this function, the policies of {path} pass IAM's limit of {_ROOM_IN_A_ROLE} characters; leave "
                 "role out, so that each function has its own, or give role.without_policy_updates() and grant it all"
             )
+
+
+@jsii.implements(IStringProducer)
+class _Tripwire:
+    """The logical id of a role that is removed. A reference to it would only draw a warning from the CDK."""
+
+    def __init__(self, scope: Construct) -> None:
+        self._scope, self.is_armed = scope, False
+
+    def produce(self, context: IResolveContext) -> str:
+        if self.is_armed:
+            message = "Something names this function's own role, which later CompanyRules replace; create those first"
+            Annotations.of(self._scope).add_error(message)
+        return f"Replaced{self._scope.node.addr}"
 
 
 def _declared(construct: IConstruct) -> CfnResource:

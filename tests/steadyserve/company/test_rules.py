@@ -74,6 +74,10 @@ def may_use_key(template, role, action, context=None, among=None):
 
 
 def test_the_templates_are_valid(app):
+    notes = [note for each in app.stack.node.root.node.find_all() for note in each.node.metadata]
+    # Eight functions are more than one role holds, whenever the rules come.
+    errors = {"IAM's limit" in note.data for note in notes if note.type == "aws:cdk:error"}
+    assert errors == ({True} if app.shared_role else set())
     assert [finding for template in app.raw for finding in cfn_lint_findings(template)] == []
 
 
@@ -335,6 +339,14 @@ class TestRulesThatComeLast:
         assert {role for policy in policies for role in policy["Roles"]} == ({"any"} if mutable else set())
         assert all((word in str(policies)) == mutable for word in ("calendar", "dynamodb:Scan", "DescribeEndpoint"))
         assert cfn_lint_findings(template) == []
+        Annotations.from_stack(stack).has_no_error("*", Match.any_value())
+
+    def test_any_other_reference_to_a_replaced_role_is_an_error(self, stack):
+        s3.Bucket(stack, "Calendar").add_to_resource_policy(
+            iam.PolicyStatement(actions=["s3:GetObject"], resources=["*"], principals=[Controller(stack, "Mine").role])
+        )
+        CompanyRules(stack, "Rules", role=lambda_role(stack))
+        Annotations.from_stack(stack).has_error("/Test/Mine", Match.string_like_regexp("create those first"))
 
 
 class TestRole:
