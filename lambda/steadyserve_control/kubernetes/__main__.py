@@ -10,11 +10,11 @@ from pathlib import Path
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.pages import serve_pages
 from steadyserve_control.kubernetes.platform import kubernetes_ports
-from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.reporter import PodReporter
 from steadyserve_control.kubernetes.transport import HttpServer
 from steadyserve_control.loop.reports import print_line
 from steadyserve_control.loop.tick import Tick
+from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec import pod
 
 _HUNG_AFTER_S = 600

@@ -1,96 +1,28 @@
 """A Deployment's load, now and in the past, from Prometheus."""
 
-from collections.abc import Mapping, Sequence
-from itertools import dropwhile
+from dataclasses import replace
 
-from steadyserve_control.kubernetes.figures import WINDOWS_S, Answers, Figures, numbers_in
-from steadyserve_control.kubernetes.prometheus import Prometheus
-from steadyserve_control.loop.ports import Clock, LoadQuery, Reading
-from steadyserve_control.loop.record import Record
-from steadyserve_control.policy import Observation
+from steadyserve_control.loop.ports import Clock, LoadQuery
+from steadyserve_control.prometheus.client import Prometheus
+from steadyserve_control.prometheus.figures import Figures
+from steadyserve_control.prometheus.load import LONG_WINDOW_S, QueriedLoads
+from steadyserve_control.spec.model_servers import SERVERS
 from steadyserve_control.spec.pod import PodSetup
-
-_MINUTES_IN_A_QUERY = 1440
-_HISTORY_BUDGET_S = 30
+from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, pods_of
 
 
-class PrometheusLoads:
+class PrometheusLoads(QueriedLoads):
     def __init__(self, prometheus: Prometheus, setup: PodSetup, clock: Clock) -> None:
-        self._prometheus, self._setup, self._clock = prometheus, setup, clock
+        super().__init__(prometheus, clock)
+        self._setup = setup
 
-    def prefetch(self, queries: Sequence[LoadQuery]) -> None:
-        """There is one workload, so there is nothing to gain."""
-
-    def read(self, query: LoadQuery, record: Record) -> Reading:
-        end = record.time - query.settings.metric_settle_s
-        figures, coverage = self._best_window(query, record, end)
-        (answers,) = self._ask(figures.queries() | figures.stalls(), end)
-        expected = _fewest_ready_since(record, end - figures.window_s)
-        reading = figures.reading({**coverage, **answers}, ready=record.ready_in_minute(end - 60), expected=expected)
-        return reading._replace(age_s=_age_s(figures))
-
-    def history(self, query: LoadQuery, record: Record, seconds: float) -> list[Observation]:
-        """Read a day at a time, the latest first, until the time for it is used up or an older day cannot be read."""
-        deadline = self._clock.time() + _HISTORY_BUDGET_S
-        figures, _ = self._best_window(query, record, record.time - query.settings.metric_settle_s)
-        history: list[Observation] = []
-        minutes = int(seconds // 60)
-        for done in range(0, minutes, _MINUTES_IN_A_QUERY):
-            count = min(minutes - done, _MINUTES_IN_A_QUERY)
-            try:
-                history[:0] = self._past(figures, record.time - 60 * (done + count), count)
-            except Exception:
-                # Old data is often in a slower store. Raising would ask for all of it again at each tick, for ever.
-                if not history:
-                    raise
-                break
-            if self._clock.time() > deadline:
-                break
-        return list(dropwhile(lambda seen: seen.load is None, history))
-
-    def _past(self, figures: Figures, first_tick: float, count: int) -> list[Observation]:
-        """The pods that were scraped stand for those that were ready, which no metric of ours records."""
-        start = first_tick - figures.query.settings.metric_settle_s
-        # A day of every bucket takes Prometheus longer than all else together.
-        ends = (start, start + 60 * (count - 1))
-        figures = figures.narrowed(
-            lambda text: [one for at in ends for one in self._prometheus.minutes(text, at, 1)[0]]
-        )
-        past = []
-        for minute, answers in enumerate(self._ask(figures.coverage() | figures.queries(), start, count)):
-            values = numbers_in(answers)
-            pods = int(values.get("pods") or values.get("measured") or 0)
-            reading = figures.reading(answers, ready=pods, expected=pods)
-            traffic = reading.traffic if pods else None
-            time = first_tick + 60 * minute
-            past.append(
-                Observation(time, reading.load, pods, pods, can_resize=False, traffic=traffic, age_s=_age_s(figures))
-            )
-        return past
-
-    def _best_window(self, query: LoadQuery, record: Record, end: float) -> tuple[Figures, Answers]:
-        """Return the shortest window that has every pod's metrics, or else the one that has most."""
-        tried = []
-        for window_s in WINDOWS_S:
-            figures = Figures(query, self._setup, window_s)
-            (coverage,) = self._ask(figures.coverage(), end)
-            pods = numbers_in(coverage).get("pods", 0)
-            if pods >= max(_fewest_ready_since(record, end - window_s), 1):
-                return figures, coverage
-            tried.append((pods, figures, coverage))
-        return max(tried, key=lambda one: one[0])[1:]
-
-    def _ask(self, queries: Mapping[str, str], start: float, count: int = 1) -> list[Answers]:
-        """Return the answers for each minute. A query that has two names is sent once."""
-        columns = {text: self._prometheus.minutes(text, start, count) for text in dict.fromkeys(queries.values())}
-        return [{name: columns[text][minute] for name, text in queries.items()} for minute in range(count)]
-
-
-def _fewest_ready_since(record: Record, start: float) -> int:
-    earlier = [count for seen_at, count in record.ready_counts if seen_at <= start]
-    return min(earlier[-1:] + [count for seen_at, count in record.ready_counts if seen_at > start])
-
-
-def _age_s(figures: Figures) -> float:
-    """The age of the minute in the middle of the window."""
-    return figures.query.settings.metric_settle_s + (figures.window_s + 60) / 2
+    def _figures(self, query: LoadQuery, window_s: float) -> Figures:
+        setup, signal, (namespace, _, name) = self._setup, query.settings.load.source, query.key
+        pods = PodQueries(SERVERS[setup.server], pods_of(namespace, name), window_s, exact=True)
+        usage = ""
+        if signal in ("cpu", "gpu"):
+            # The kubelet and the GPU exporter are seldom scraped as often as the servers.
+            prefix = label_prefix(signal, setup.dcgm_honor_labels)
+            slower = replace(pods, matchers=pods_of(namespace, name, prefix), window_s=LONG_WINDOW_S)
+            usage = slower.load(signal, prefix) + (f" * {100 / setup.cores:g}" if signal == "cpu" else "")
+        return Figures(query, pods, setup.request_threads, usage)

@@ -3,9 +3,9 @@
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.fleet import DeploymentFleet
 from steadyserve_control.kubernetes.load import PrometheusLoads
-from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.store import ConfigMapStore, SettingsFile
 from steadyserve_control.loop.ports import Clock, Ports, Reporter
+from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import DEPLOYMENT, PodSetup, controller_name
 

@@ -1,8 +1,10 @@
 """The PromQL behind each pod's load. The metrics adapter, KEDA and the controller all run these queries."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 from steadyserve_control.spec.model_servers import Histogram, Metric, ModelServer
+from steadyserve_control.spec.signals import ENGINE_SIGNALS, SIGNALS
 
 GPU_PERCENT = "DCGM_FI_DEV_GPU_UTIL"
 CPU_SECONDS = "container_cpu_usage_seconds_total"
@@ -37,6 +39,8 @@ def series_behind(signal: str, server: ModelServer) -> str:
     """Return the name of a series that every pod with this signal has."""
     if signal == "gpu":
         return GPU_PERCENT
+    if signal in ENGINE_SIGNALS:
+        return server.heartbeat
     return answers_of(server).name if signal == "invocations" else (server.running or _latency(server).part("sum")).name
 
 
@@ -55,7 +59,8 @@ def pods_of(namespace: str, deployment: str, prefix: str = "") -> str:
     return f'{prefix}namespace="{namespace}",{prefix}pod=~"{pod_pattern(deployment)}"'
 
 
-class PodQueries(NamedTuple):
+@dataclass(frozen=True)
+class PodQueries:
     """Queries that give a value for each pod that ``matchers`` select, averaged over ``window_s``.
 
     ``exact`` adds what a counter held at its first scrape, which ``rate`` misses, and takes its name with ``_total``
@@ -67,13 +72,23 @@ class PodQueries(NamedTuple):
     window_s: float = 120
     exact: bool = False
 
+    _pod: ClassVar[str] = "pod"
+    """The labels that tell one replica from another."""
+
     def load(self, signal: str, prefix: str = "") -> str:
         """One of ``spec.signals``, with CPU in cores. ``prefix`` is what ``label_prefix`` returns."""
         if signal == "cpu":
             cpu = Metric(CPU_SECONDS, f'container="{SERVER_CONTAINER}"')
             return f"max by (pod) ({self._rate(cpu)})"
         if signal == "gpu":  # The busiest, since a server may leave some idle.
-            return f"max by ({prefix}pod) (avg_over_time({self._series(Metric(GPU_PERCENT))}{self._range(0.5)}))"
+            return f"max by ({prefix}pod) ({self._over('avg_over_time', Metric(GPU_PERCENT), self._range(0.5))})"
+        metrics = [getattr(self.server, field) for field in SIGNALS[signal].of_engine]
+        if signal == "tokens":
+            return " + ".join(f"({self.answers(counter)})" for counter in metrics)
+        if signal == "kv_cache":  # The engines of one pod each have a cache.
+            return f"{self.mean(metrics[0], 'avg')} * 100"
+        if signal == "waiting":
+            return self.mean(metrics[0])
         return self.answers(answers_of(self.server)) if signal == "invocations" else self.in_flight()
 
     def answers(self, counter: Metric) -> str:
@@ -96,28 +111,44 @@ class PodQueries(NamedTuple):
         spent = self._rate(total)
         if times.digits:
             least = _TRUSTED_STEPS * 10.0 ** (1 - times.digits) / self.window_s
-            trusted = f"{spent} >= max_over_time({self._series(total)}{self._range()}) * {least:.3g}"
+            trusted = f"{spent} >= {self._over('max_over_time', total)} * {least:.3g}"
             usual = f"{self._rate(total, _LONG_WINDOWS)} / {self._rate(count, _LONG_WINDOWS)}"
             moved = f"{self._edges_above(times, _LONG_WINDOWS)} - {self._edges_above(times, 1)}"
             growth = times.edges[1] / times.edges[0]
             spent = f"{trusted} or ({self._rate(count)} > 0) * {usual} * {growth:g} ^ ({moved}) or {spent}"
-        return f"sum by (pod) ({self._per_second(total, spent)}) / {times.per_second} or {self._idle()}"
+        return f"{self._each(self._per_second(total, spent))} / {times.per_second} or {self._idle()}"
+
+    def mean_s(self, times: Histogram) -> str:
+        """The mean of a histogram's times over all pods."""
+        total, count = (f"sum({self._growth(times.part(part))})" for part in ("sum", "count"))
+        return f"{total} / ({count} > 0) / {times.per_second}"
 
     def per_minute(self, counter: Metric) -> str:
-        return f"sum by (pod) ({self._per_second(counter)}) * 60"
+        return f"{self._each(self._per_second(counter))} * 60"
 
-    def buckets(self, times: Histogram, edges: str) -> str:
+    def buckets(self, times: Histogram, edges: str, goal_s: float) -> str:
         """For each ``le`` that matches ``edges``, over all pods: the requests in a minute that took no longer."""
         chosen = times._replace(matchers=f'{times.matchers},le=~"{edges}"'.lstrip(","))
         return f"sum by (le) ({self._per_second(chosen.part('bucket'), by='le')}) * 60"
 
-    def mean(self, gauge: Metric) -> str:
-        return f"sum by (pod) ({self._once(f'avg_over_time({self._series(gauge)}{self._range()})')})"
+    def unanswered(self, ended: Metric) -> str:
+        """The requests in a minute that ended without an answer. Plain rates, since both must miss the same ones."""
+        ends, answers = (self._each(self._growth(counter)) for counter in (ended, answers_of(self.server)))
+        return f"clamp_min({ends} - {answers}, 0) * 60"
+
+    def left_mid_answer(self, first_chunk: Histogram, running: Metric) -> str:
+        """The answers in a minute that were begun, and are neither finished nor still running."""
+        begun, done = (self._each(self._growth(one)) for one in (first_chunk.part("count"), answers_of(self.server)))
+        more_running = self._each(self._once(self._over("delta", running)))
+        return f"({begun} - {done} - {more_running} / {self.window_s:g}) * 60"
+
+    def mean(self, gauge: Metric, of_its_series: str = "sum") -> str:
+        return self._each(self._once(self._over("avg_over_time", gauge)), of_its_series)
 
     def reporting(self) -> str:
         """A value for each pod whose rates hold: it has two scrapes in the window, and the latest is not overdue."""
-        scrapes = f"count_over_time({self._heartbeat}{self._range()})"
-        return f"count by (pod) ((time() - timestamp({self._heartbeat})) * ({scrapes} >= 2) <= {self.window_s:g})"
+        latest, scrapes = self._over("timestamp", self._heartbeat, ""), self._over("count_over_time", self._heartbeat)
+        return self._each(f"(time() - {latest}) * ({scrapes} >= 2) <= {self.window_s:g}", "count")
 
     def stalled(self) -> str:
         """A value for each pod whose scrapes have begun to time out.
@@ -125,16 +156,16 @@ class PodQueries(NamedTuple):
         Where the metrics page waits for a thread like any request, an overloaded pod soon stops giving it.
         """
         timed_out = f"up{{{self.matchers}}} == 0 and scrape_duration_seconds{{{self.matchers}}} >= {_STALLED_SCRAPE_S}"
-        worked = f"max_over_time({self._heartbeat}{_LONGEST_GAP})"
+        worked = self._over("max_over_time", self._heartbeat, _LONGEST_GAP)
         return f"count by (pod) ({timed_out} and on (pod) {worked}) unless {self.reporting()}"
 
     @property
-    def _heartbeat(self) -> str:
-        return self._series(Metric(self.server.heartbeat))
+    def _heartbeat(self) -> Metric:
+        return Metric(self.server.heartbeat)
 
     def _idle(self) -> str:
         """Tells an idle pod (0) from one that is not being scraped (no value, so no scale-in)."""
-        return f"0 * sum by (pod) (rate({self._heartbeat}{self._range()}))"
+        return f"0 * {self._each(self._rate(self._heartbeat))}"
 
     def _edges_above(self, times: Histogram, windows: int) -> str:
         """How many of the histogram's edges lie above a request's latency, in the mean."""
@@ -147,14 +178,14 @@ class PodQueries(NamedTuple):
         def over(function: str, window: str) -> str:
             return self._once(self._in_any_spelling(function, counter, window), by)
 
-        growth = self._once(rate, by) if rate else over("rate", self._range())
+        growth = self._once(rate, by) if rate else self._growth(counter, by)
         if not self.exact:
             return growth
         # All that a series holds is new if its pod was scraped without it before, or if the pod itself is new.
         before = f"{_LONGEST_GAP} offset {self._range().strip('[]')}"
-        seen = f"count by (pod) (count_over_time({self._heartbeat}{before}) >= 2)"
+        seen = self._each(f"{self._over('count_over_time', self._heartbeat, before)} >= 2", "count")
         first, pace = (
-            f"sum by (pod) ({self._in_any_spelling(function, answers_of(self.server), self._range())})"
+            self._each(self._in_any_spelling(function, answers_of(self.server), self._range()))
             for function in ("min_over_time", "rate")
         )
         young = f"({self._idle()} unless {seen} unless {first} > {pace} * {_YOUNG_S})"
@@ -162,21 +193,29 @@ class PodQueries(NamedTuple):
         new_series = f"{whole} unless {over('last_over_time', before)} and on (pod) {seen}"
         return f"({new_series}) or ({whole} and on (pod) {young}) or {growth}"
 
+    def _growth(self, counter: Metric, by: str = "") -> str:
+        return self._once(self._in_any_spelling("rate", counter, self._range()), by)
+
     def _in_any_spelling(self, function: str, counter: Metric, window: str) -> str:
         """OpenTelemetry adds ``_total`` to a counter's name, and some pipelines take it off."""
         stem = counter.name.removesuffix("_total")
         names = [stem, f"{stem}_total"] if self.exact and not stem.endswith(("_sum", "_bucket")) else [counter.name]
-        return " or ".join(f"{function}({self._series(counter._replace(name=name))}{window})" for name in names)
+        return " or ".join(self._over(function, counter._replace(name=name), window) for name in names)
+
+    def _each(self, values: str, operator: str = "sum") -> str:
+        return f"{operator} by ({self._pod}) ({values})"
 
     def _once(self, values: str, by: str = "") -> str:
         """Counts a series once when two jobs scrape its pod."""
-        return f"max by ({', '.join(filter(None, ('pod', *self.server.labels, by)))}) ({values})"
+        return f"max by ({', '.join(filter(None, (self._pod, *self.server.labels, by)))}) ({values})"
 
     def _rate(self, metric: Metric, windows: int = 1) -> str:
-        return f"rate({self._series(metric)}{self._range(windows)})"
+        return self._over("rate", metric, self._range(windows))
 
-    def _series(self, metric: Metric) -> str:
-        return f"{metric.name}{{{','.join(filter(None, (self.matchers, metric.matchers)))}}}"
+    def _over(self, function: str, metric: Metric, window: str | None = None) -> str:
+        """Every series is read here. ``window`` is the usual one by default."""
+        matchers = ",".join(filter(None, (self.matchers, metric.matchers)))
+        return f"{function}({metric.name}{{{matchers}}}{self._range() if window is None else window})"
 
     def _range(self, windows: float = 1) -> str:
         milliseconds = round(self.window_s * windows * 1000)

@@ -26,7 +26,8 @@ class Runtime(NamedTuple):
 
 
 LAMBDA = Runtime("the Lambda", (_CONTROL, "boto3", "botocore"))
-POD = Runtime("the controller's pod", tuple(f"{_CONTROL}.{part}" for part in ("spec", "policy", "loop", "kubernetes")))
+_POD_PARTS = ("spec", "policy", "loop", "prometheus", "kubernetes")
+POD = Runtime("the controller's pod", tuple(f"{_CONTROL}.{part}" for part in _POD_PARTS))
 
 
 def policy_files(module: str, runtime: Runtime = LAMBDA) -> dict[PurePosixPath, Path]:

@@ -17,14 +17,14 @@ from steadyserve_control.spec.checks import (
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import SERVERS
-from steadyserve_control.spec.signals import PERCENT, SIGNALS, Objection, judge_percent
+from steadyserve_control.spec.signals import ENGINE_SIGNALS, PERCENT, SIGNALS, Objection, judge_percent
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 3
 _FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
-LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), "queue", "metric")
+LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), *ENGINE_SIGNALS, "queue", "metric")
 MAX_METRIC_SETTLE_S = 900
 _LIVE_SETTINGS = ("min_capacity", "max_capacity", "max_failures", "capacity_timeout_s", "metric_settle_s")
 
@@ -113,7 +113,9 @@ class Settings:
         check_choice("server", self.server, (None, *SERVERS))
         if kind := STORED_KINDS.get(self.kind):
             check_minimum(kind, "min_capacity", self.min_capacity)
-            if self.load.source in SIGNALS and kind not in SIGNALS[self.load.source].totals:
+            # An engine is heard wherever SageMaker's own requests are.
+            source = "invocations" if self.load.source in ENGINE_SIGNALS else self.load.source
+            if source in SIGNALS and kind not in SIGNALS[source].totals:
                 others = ", ".join(f"Load.{name}()" for name, signal in SIGNALS.items() if kind in signal.totals)
                 raise ValueError(
                     f"load is Load.{self.load.source}(), which {kind.label} does not publish; use one of {others}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from steadyserve_control.spec.checks import is_finite, is_token
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import MICROSECONDS_PER_SECOND, Measure, Metric, find_metric
+from steadyserve_control.spec.model_servers import ModelServer
 
 PERCENT = "percent"
 POLICY_PREFIX = "steadyserve-"
@@ -39,6 +40,7 @@ class Signal(NamedTuple):
         tracks: What target tracking follows; ``None`` if it cannot use the signal.
         totals: How the controller reads it on each kind that has it.
         needs_gpu: Whether there is no data without a GPU.
+        of_engine: For one that only the server itself reports, the fields of its row whose metrics add up to it.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Signal(NamedTuple):
     tracks: Measure | None = None
     totals: Mapping[Kind, Total] = {}
     needs_gpu: bool = False
+    of_engine: tuple[str, ...] = ()
 
     @property
     def policy_id(self) -> str:
@@ -90,11 +93,34 @@ _ROWS = (
     _usage("gpu", Measure.GPU, needs_gpu=True),
     Signal("memory", PERCENT, Measure.MEMORY),
     Signal("gpu_memory", PERCENT, Measure.GPU_MEMORY, needs_gpu=True),
+    Signal("waiting", "waiting requests", of_engine=("waiting",)),
+    Signal("kv_cache", PERCENT, of_engine=("kv_cache",)),
+    Signal("tokens", "tokens a minute", of_engine=("input_tokens", "output_tokens")),
 )
 SIGNALS = {signal.name: signal for signal in _ROWS}
+ENGINE_SIGNALS = tuple(signal.name for signal in _ROWS if signal.of_engine)
 
 KINDS_WITH_TRAFFIC = tuple(SIGNALS["invocations"].totals)
 """The kinds whose requests and latency the controller can read, and so the only ones for a latency goal."""
+
+
+def reports(server: ModelServer, signal: str) -> bool:
+    """Tell whether a server has the metrics behind one of ``ENGINE_SIGNALS``."""
+    return all(getattr(server, field) for field in SIGNALS[signal].of_engine)
+
+
+def check_server(server: ModelServer, signal: str, between_tokens_s: float | None, instead: str) -> None:
+    """Refuse a load or a goal that only an engine can report, unless this one does. ``instead`` names other loads."""
+    if signal in ENGINE_SIGNALS and not reports(server, signal):
+        others = [f"Load.{name}()" for name in ENGINE_SIGNALS if reports(server, name)]
+        raise ValueError(
+            f"load is Load.{signal}(), which {server.label} does not report; use {', '.join([*others, instead])}"
+        )
+    if between_tokens_s and not server.between_tokens:
+        raise ValueError(
+            f"between_tokens_s is {between_tokens_s:g}, but {server.label} does not time the gaps between tokens; "
+            f"leave it out, or scale on {instead}"
+        )
 
 
 class Objection(NamedTuple):

@@ -13,13 +13,13 @@ from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.fleet import DeploymentFleet
 from steadyserve_control.kubernetes.load import PrometheusLoads
 from steadyserve_control.kubernetes.pages import serve_pages
-from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.reporter import PodReporter
 from steadyserve_control.kubernetes.store import ConfigMapStore
 from steadyserve_control.kubernetes.transport import HttpError, HttpServer
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.ports import BusyError, Capacity, LoadQuery, RefusedError, Report, StaleItemError
 from steadyserve_control.loop.record import Record
+from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.settings import LoadSettings, Settings

@@ -2,11 +2,12 @@
 
 from steadyserve_control.spec.model_servers.description import Histogram, Metric, ModelServer
 from steadyserve_control.spec.model_servers.gpus import Environment, GpuUse, gpu_use, server_gpu_use
-from steadyserve_control.spec.model_servers.table import SERVERS, TENSORFLOW, repository_of, server_in
+from steadyserve_control.spec.model_servers.table import SERVERS, TENSORFLOW, VLLM, repository_of, server_in
 
 __all__ = [
     "SERVERS",
     "TENSORFLOW",
+    "VLLM",
     "Environment",
     "GpuUse",
     "Histogram",

@@ -54,10 +54,14 @@ class ModelServer(NamedTuple):
         latency: From start to end, of the requests that it answered.
         first_chunk: Until the first token of an answer.
         between_tokens: From one token to the next.
+        answer_pace: The mean of those times for each answer. Where it has data, a goal is judged by it instead.
         answers: A counter of the requests that it answered, if the count of ``latency`` is not that.
         failures: Counters of the requests that it turned away or failed. Callers' own errors are left out.
         timed_failures: The part of ``failures`` that ``latency`` and ``answers`` count too.
         bad_requests: A counter of the requests that failed by the caller's own error.
+        ended: A counter of the requests that ended in any way but the caller's own error. Those that ``answers``
+            lacks were turned away, or abandoned by their callers.
+        abandoned: Without ``ended``, a counter of the requests whose callers left.
         running: A gauge of the requests that it works on.
         waiting: A gauge of those that have not started.
         kv_cache: A gauge of the share of its KV cache that is in use, from 0 to 1.
@@ -84,10 +88,13 @@ class ModelServer(NamedTuple):
     latency: Histogram | None = None
     first_chunk: Histogram | None = None
     between_tokens: Histogram | None = None
+    answer_pace: Histogram | None = None
     answers: Metric | None = None
     failures: tuple[Metric, ...] = ()
     timed_failures: Metric | None = None
     bad_requests: Metric | None = None
+    ended: Metric | None = None
+    abandoned: Metric | None = None
     running: Metric | None = None
     waiting: Metric | None = None
     kv_cache: Metric | None = None

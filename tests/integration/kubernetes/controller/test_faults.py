@@ -8,10 +8,10 @@ import pytest
 
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.platform import kubernetes_ports
-from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.reporter import PodReporter
 from steadyserve_control.kubernetes.transport import HttpError, HttpServer
 from steadyserve_control.loop.tick import Tick
+from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_k8s import Controller
 from tests.integration.kubernetes.prometheus import Past, running_prometheus

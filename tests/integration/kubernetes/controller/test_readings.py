@@ -10,11 +10,11 @@ import pytest
 from pytest import approx
 
 from steadyserve_control.kubernetes.load import PrometheusLoads
-from steadyserve_control.kubernetes.prometheus import Prometheus
 from steadyserve_control.kubernetes.transport import HttpError, HttpServer
 from steadyserve_control.loop.ports import LoadQuery
 from steadyserve_control.loop.record import Record
 from steadyserve_control.policy import Traits
+from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.model_servers import SERVERS, Histogram, Metric, ModelServer
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
@@ -296,7 +296,7 @@ def test_a_row_is_all_that_another_server_needs(source, monkeypatch, needs, mean
     loads = source("engine", Load.in_flight(), needs, ready=2, server=ENGINE.name, request_threads=0)
     for seen in (loads.read(), loads.history(300)[-1]):
         assert seen.load == approx(14)
-        assert astuple(seen.traffic) == approx((192 + 88, 2, mean_s, slow + 88, 88, 14, 6, 8000, 800))
+        assert astuple(seen.traffic) == approx((192 + 88, 2, mean_s, slow + 88, 88, 14, 6, 8000, 800, None))
 
 
 def test_without_buckets_lateness_is_unknown(source):

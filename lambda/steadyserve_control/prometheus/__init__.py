@@ -1,0 +1,1 @@
+"""Loads from anything that answers PromQL: a cluster's Prometheus, or CloudWatch."""
