@@ -15,7 +15,8 @@ from tests.support.saved_models import CASES
 
 GRAPH, INDEX, DATA = WHOLE_VERSION
 # All that the script may count on in the AWS CLI's image, which has had no `find` or `xargs` at times.
-IMAGE_PROGRAMS = ["cut", "date", "grep", "head", "mkdir", "mv", "rm", "sed", "sleep", "sort", "timeout", "tr"]
+COREUTILS = ["cut", "date", "head", "mkdir", "mv", "od", "rm", "sleep", "sort", "tail", "timeout", "tr"]
+IMAGE_PROGRAMS = [*COREUTILS, "awk", "grep", "sed"]
 
 
 @pytest.fixture(scope="module")
