@@ -67,6 +67,7 @@ nav:
       - kubernetes-gitops.md
   - The command:
       - cli.md
+      - cost.md
       - check.md
       - cli-status.md
       - cli-scaling.md

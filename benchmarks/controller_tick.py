@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from steadyserve.controller.controller import MAX_WORKLOADS, MEMORY_MB
+from steadyserve_cli.prices import ALARM_MONTHLY_USD, METRIC_READ_USD
 from steadyserve_control.policy import Hysteresis, LatencyGoal, Policy
 from steadyserve_control.spec.built_in_policies import TARGET_POLICIES
 from steadyserve_control.spec.settings import LoadSettings
@@ -35,9 +36,7 @@ PER_GB_SECOND = 0.0000166667
 PER_INVOCATION = 0.20e-6
 PER_WRITE_UNIT = 0.625e-6
 PER_READ_UNIT = 0.125e-6
-PER_METRIC_READ = 0.01e-3
 PER_METRIC_MONTH = 0.30
-PER_ALARM_MONTH = 0.10
 PER_LOG_GB = 0.50
 
 
@@ -77,8 +76,8 @@ def monthly_cost(world: World, seconds: float) -> dict[str, float]:
     return {
         "Lambda": TICKS_PER_MONTH * (PER_INVOCATION + seconds * MEMORY_MB / 1024 * PER_GB_SECOND),
         "DynamoDB": TICKS_PER_MONTH * (write_units * PER_WRITE_UNIT + read_units * PER_READ_UNIT),
-        "Reading metrics": TICKS_PER_MONTH * world.aws.metrics_requested * PER_METRIC_READ,
-        "Own metrics, alarms": metrics * PER_METRIC_MONTH + ALARMS * PER_ALARM_MONTH,
+        "Reading metrics": TICKS_PER_MONTH * world.aws.metrics_requested * METRIC_READ_USD,
+        "Own metrics, alarms": metrics * PER_METRIC_MONTH + ALARMS * ALARM_MONTHLY_USD,
         "Logs": TICKS_PER_MONTH * log_bytes / 2**30 * PER_LOG_GB,
     }
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from steadyserve_cli.commands import changing, check, invoke, loadtest, manifests, studies, training, watching
+from steadyserve_cli.commands import changing, check, cost, invoke, loadtest, manifests, studies, training, watching
 
-_MODULES = (changing, check, invoke, loadtest, manifests, studies, training, watching)
+_MODULES = (changing, check, cost, invoke, loadtest, manifests, studies, training, watching)
 
 
 @click.group(

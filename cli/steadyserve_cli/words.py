@@ -21,8 +21,10 @@ def format_latency(seconds: float) -> str:
     return f"{format_rate(seconds * 1000)} ms" if seconds < 1 else f"{format_rate(seconds)} s"
 
 
-def format_dollars(amount: float) -> str:
+def format_dollars(amount: float | None) -> str:
     """Return dollars and cents, or more digits for an amount that would round to nothing."""
+    if amount is None:
+        return "unknown"
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 

@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from steadyserve_cli.prices import HOURS_A_MONTH
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.simulation.simulator import Run, Score, score
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
 
-MINUTES_A_MONTH = 730 * 60
+MINUTES_A_MONTH = HOURS_A_MONTH * 60
 BAD_MINUTE_SHARE = 0.05
 """A minute is bad if more than this share of its requests is late, or overloaded."""
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -31,6 +32,15 @@ def labelled(label: str, text: str, *, colour: str | None = None, err: bool = Fa
         lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
         text = f"\n{' ' * len(label)}".join(lines).replace(_NO_BREAK, " ")
     return click.style(label, fg=colour) + text
+
+
+def echo_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    """Print rows, the header first, with the first columns to the left. No width of terminal cuts a figure short."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    click.echo()
+    for index, row in enumerate(rows):
+        cells = [*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])]
+        click.secho("  ".join(cells), bold=index == 0)
 
 
 class ProgressLines:

@@ -1,6 +1,6 @@
 """Findings and progress, on the terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from rich.progress import Progress
 
 from steadyserve_cli.replay.findings import Findings, has_star
 from steadyserve_cli.replay.report import write_report
-from steadyserve_cli.terminal.lines import echo_labelled
+from steadyserve_cli.terminal.lines import echo_labelled, echo_table
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def echo_findings(findings: Findings) -> None:
     for line in findings.terms():
         echo_labelled("", line)
     table = findings.table()
-    _echo_table(table)
+    echo_table(table)
     if has_star(table):
         click.echo("* Over the budget.")
     click.echo()
@@ -45,15 +45,6 @@ def echo_recommendation(findings: Findings) -> None:
     if findings.recommended and findings.recommended.code:
         click.echo(f"\nTo deploy it on {findings.scenario.platform.title}:\n")
         click.echo("\n".join(findings.recommended.code))
-
-
-def _echo_table(rows: Sequence[Sequence[str]]) -> None:
-    """Print rows, the header first, with the first column to the left. No width of terminal cuts a figure short."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.echo()
-    for index, (name, *figures) in enumerate(rows):
-        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
-        click.secho("  ".join(cells), bold=index == 0)
 
 
 def save_report(findings: Findings, path: Path | None) -> None:

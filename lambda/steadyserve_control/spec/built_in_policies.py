@@ -40,3 +40,5 @@ BUILT_IN_POLICIES = {f"{BUILT_IN_MODULE}:{row.name}": row for row in _ROWS}
 
 TARGET_POLICIES = {row.option: row for row in _ROWS if row.option}
 CONTROLLER_MONTHLY_USD = {row.name: row.monthly_usd for row in _ROWS}
+CONTROLLER_SHARED_USD, CONTROLLER_ALARMS_USD = 1.5, 0.4
+"""The part of each ``monthly_usd`` that a controller's workloads share, and the part of that which is its alarms."""

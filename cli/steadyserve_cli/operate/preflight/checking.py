@@ -60,8 +60,8 @@ def check(
     """
     assembly = read_assembly(Path(app))
     chosen = _chosen(assembly, _names(stacks))
-    files = [_with_parameters(file, parameters or {}) for file in assembly.stacks]
-    _check_parameters(files, parameters or {})
+    files = [with_parameters(file, parameters or {}) for file in assembly.stacks]
+    check_parameters(files, parameters or {})
     account = Account(session)
     caller = account.client("sts").get_caller_identity()
     for key in assembly.missing_context:
@@ -122,14 +122,14 @@ def _chosen(assembly: Assembly, patterns: list[str]) -> set[str]:
     return chosen
 
 
-def _with_parameters(file: StackFile, given: Mapping[str, str]) -> StackFile:
+def with_parameters(file: StackFile, given: Mapping[str, str]) -> StackFile:
     own = {
         name.rpartition(":")[2]: value for name, value in given.items() if name.rpartition(":")[0] == file.stack_name
     }
     return file._replace(parameters=file.parameters | dict(given) | own)
 
 
-def _check_parameters(files: list[StackFile], given: Mapping[str, str]) -> None:
+def check_parameters(files: list[StackFile], given: Mapping[str, str]) -> None:
     known = {
         f"{prefix}{name}"
         for file in files

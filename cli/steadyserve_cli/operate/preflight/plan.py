@@ -143,7 +143,7 @@ class Plan:
         name = endpoint.get("EndpointConfigName")
         configs = endpoint.stack.in_region("AWS::SageMaker::EndpointConfig")
         config = next((config for config in configs if config.name == name), None)
-        found = config or self.account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name)
+        found = config or endpoint.stack.config_elsewhere(name)
         variants = [*found.get("ProductionVariants", []), *found.get("ShadowProductionVariants", [])]
         return {variant["VariantName"]: variant for variant in variants}
 

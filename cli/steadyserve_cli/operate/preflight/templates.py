@@ -104,7 +104,7 @@ class Stack:
         for resource in self.resources(NESTED_STACK):
             if template := self._assembly.nested_template(resource.properties):
                 file = self._file._replace(path=resource.label, template=template, parameters={})
-                found[resource.logical_id] = Stack(
+                found[resource.logical_id] = type(self)(
                     file, self._assembly, self.account, self._caller_arn, self.app, resource
                 )
             else:
@@ -117,9 +117,10 @@ class Stack:
             yield from child.with_nested()
 
     def resources(self, *types: str) -> Iterator[Resource]:
-        """Yield those of some types that the deploy will leave in being."""
+        """Yield those of some types, or else of all, that the deploy will leave in being."""
         for logical_id, resource in self._template.get("Resources", {}).items():
-            if resource["Type"] in types and ("Condition" not in resource or self._holds(resource["Condition"])):
+            wanted = resource["Type"] in types or not types
+            if wanted and ("Condition" not in resource or self._holds(resource["Condition"])):
                 yield self._resource(logical_id)
 
     def in_region(self, *types: str) -> Iterator[Resource]:
@@ -244,6 +245,10 @@ class Stack:
                 return str(resource.get("Value") or resource.get("Unpublished"))
         raise UnresolvedError(f"the SSM parameter {name} does not exist in {self.region}; create it")
 
+    def config_elsewhere(self, name: str) -> Json:
+        """Return an endpoint config that the app does not create."""
+        return dict(self.account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name))
+
     def output(self, name: str) -> Any:
         return self.value(self._template["Outputs"][name]["Value"])
 
@@ -255,6 +260,9 @@ class Stack:
             for output, declared in stack._template.get("Outputs", {}).items():
                 if "Export" in declared and stack.value(declared["Export"]["Name"]) == name:
                     return stack.output(output)
+        return self._exported_elsewhere(name)
+
+    def _exported_elsewhere(self, name: str) -> Any:
         for export in self.account.every("cloudformation", "list_exports", "Exports"):
             if export["Name"] == name:
                 return export["Value"]
@@ -267,10 +275,31 @@ class Stack:
         for stack in self._neighbours(region):
             if stack._file.stack_name == name:
                 return stack.output(output)
+        return self._output_elsewhere(name, output, region)
+
+    def _output_elsewhere(self, name: str, output: str, region: str) -> Any:
         for each in (_describe(self.account.in_region(region), name) or {}).get("Outputs", []):
             if each["OutputKey"] == output:
                 return each["OutputValue"]
         raise UnresolvedError(f"no stack {name} in {region} has the output {output}; deploy it first")
+
+
+class UndeployedStack(Stack):
+    """A stack as a first deploy would make it. It never reads the account: what only that knows is a placeholder."""
+
+    description = None
+
+    def config_elsewhere(self, name: str) -> Json:
+        raise UnresolvedError(f"its config {name} is not part of the app")
+
+    def _stored(self, name: str) -> str:
+        return _LATER.format(f"the SSM parameter {name}")
+
+    def _exported_elsewhere(self, name: str) -> Any:
+        return _LATER.format(f"the export {name}")
+
+    def _output_elsewhere(self, name: str, output: str, region: str) -> Any:
+        return _LATER.format(f"the output {output} of {name}")
 
 
 def deployed_resources(account: Account, stack_id: str) -> dict[str, Json]:
