@@ -57,6 +57,7 @@ nav:
       - latency-goal.md
       - policies.md
       - forecast.md
+      - handover.md
       - controller.md
       - controller-faults.md
       - benchmarks.md

@@ -128,8 +128,6 @@ class ServingChart(Chart):
         """
         if self._scaling is not None:
             raise ValueError(f"{self.node.path} already has an autoscaler; add signals to the first auto_scale()")
-        if self._replicas is not None:
-            raise ValueError(f"replicas ({self._replicas}) would undo the autoscaler at each apply; leave it out")
         self._scaling = Scaling(
             self,
             self.name,
@@ -139,6 +137,7 @@ class ServingChart(Chart):
             has_gpus=self._has_gpus,
             servers=self._servers,
             controller=controller,
+            replicas=self._replicas,
         )
         self._scaling._monitor_with(self._collectors)
         return self._scaling
@@ -220,7 +219,9 @@ class ServingChart(Chart):
 
     def _fixed_count(self) -> Json:
         """Under an autoscaler there is none, since each apply would go back to it."""
-        return {} if self._scaling else {"replicas": _DEFAULT_REPLICAS if self._replicas is None else self._replicas}
+        if self._scaling and not self._scaling.is_only_watched:
+            return {}
+        return {"replicas": _DEFAULT_REPLICAS if self._replicas is None else self._replicas}
 
     def _add_monitor(
         self,

@@ -47,8 +47,8 @@ class WorkloadStatus:
         overrides: Those that an operator changed.
         settings_problem: Why the last good settings are in force, if they are.
         last_tick: When the controller last handled the workload. ``None`` before the first time.
-        outcome: ``held``, ``resized``, ``deferred``, ``updating``, ``paused``, ``conflict``, ``failed``
-            or ``backing_off``.
+        outcome: ``held``, ``resized``, ``deferred``, ``updating``, ``paused``, ``conflict``, ``failed``,
+            ``backing_off`` or ``watching``.
         conflict: Whether Application Auto Scaling also holds the workload.
         failures: Failures in a row. ``failure`` is the latest.
         backing_off_until: When the controller will try again, if it is backing off.
@@ -59,6 +59,9 @@ class WorkloadStatus:
         load_devices: The cores or GPUs that a utilisation is divided by.
         last_resize: The ``time``, the ``previous`` count and the ``replicas`` of the latest order.
         log_group: Where each decision is logged. ``None`` before the first tick.
+        observe_only: Whether its policy only watches.
+        would_hold: The count that it would then have ordered.
+        saved_percent: The share of the replica-hours that it would have saved so far. ``saving`` says it in words.
     """
 
     endpoint: str
@@ -90,6 +93,10 @@ class WorkloadStatus:
     load_devices: int = 1
     last_resize: dict[str, float] | None = None
     log_group: str | None = None
+    observe_only: bool = False
+    would_hold: int | None = None
+    saved_percent: float | None = None
+    saving: str | None = None
 
     @property
     def key(self) -> WorkloadKey:
@@ -210,6 +217,8 @@ def _status(parameter: Parameter, item: Item) -> WorkloadStatus:
     if settings and not is_built_in(settings.policy):
         problem = problem or record.settings_problem
     streak, last = record.failures, record.last_resize
+    observe_only = bool(settings and settings.observe_only)
+    shadow = record.shadow if observe_only else None
     return WorkloadStatus(
         *parameter.key,
         table=parameter.table,
@@ -237,5 +246,9 @@ def _status(parameter: Parameter, item: Item) -> WorkloadStatus:
         load_devices=settings.load.devices if settings else 1,
         last_resize={"time": last.time, "previous": last.previous, "replicas": last.replicas} if last else None,
         log_group=record.log,
+        observe_only=observe_only,
+        would_hold=shadow.desired if shadow else None,
+        saved_percent=shadow.saved_percent if shadow else None,
+        saving=shadow.saving() if shadow else None,
         minimums=[minimum.to_json() for minimum in settings.minimums] if settings else [],
     )

@@ -4,13 +4,20 @@ import io
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
+from steadyserve_control.aws.clients import Clients
+from steadyserve_control.aws.platform import aws_ports
+from steadyserve_control.aws.telemetry import LogReporter
+from steadyserve_control.loop.tick import Tick
 from steadyserve_control.policy import LatencyGoal
 from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.stored_policy import policy_from_json
 from tests.support.cdk import command_line as cdk_cli
-from tests.support.cdk.building import EMBEDDED, files_of
+from tests.support.cdk.building import EMBEDDED, endpoint, files_of
+from tests.support.cdk.templates import new_stack
 from tests.support.environment import ROOT
 
 
@@ -113,3 +120,31 @@ def test_a_plain_deploy_hands_scaling_to_a_latency_goal_and_back_and_keeps_the_f
     by_aws = (["steadyserve-Cpu", "steadyserve-Invocations"], [])
     assert scalers == [by_aws, ([], [LatencyGoal(seconds=0.3)]), by_aws]
     assert fleets == [(2, fleets[0][1])] * 3
+
+
+def test_one_change_hands_over_from_tracking_that_was_watched_and_keeps_what_was_learned(moto, tmp_path):
+    def assembly(name, *, watching):
+        stack = new_stack(tmp_path / name)
+        scaling = endpoint(stack, endpoint_name="ranker").auto_scale(max_capacity=20)
+        if watching:
+            scaling.scale_on_invocations(per_minute=600)
+        scaling.scale_with(LatencyGoal(seconds=0.3), observe_only=watching)
+        return stack.node.root.synth().directory
+
+    def may_resize():
+        iam, role = moto.client("iam"), moto.client("lambda").list_functions()["Functions"][0]["Role"].split("/")[-1]
+        names = iam.list_role_policies(RoleName=role)["PolicyNames"]
+        return any("UpdateEndpoint" in str(iam.get_role_policy(RoleName=role, PolicyName=name)) for name in names)
+
+    def tick():
+        lines, (table,) = [], moto.client("dynamodb").list_tables()["TableNames"]
+        session = SimpleNamespace(client=lambda service, config=None: moto.client(service))
+        Tick(aws_ports(Clients(session), table, time, LogReporter(lines.append))).run()
+        return lines[0]["outcome"], "warmed up" in lines[0]["reason"], may_resize(), who_scales(moto)[0]
+
+    watched, handed_over = assembly("watched", watching=True), assembly("handed-over", watching=False)
+    cdk_cli.bootstrap(moto, watched)
+    cdk_cli.deploy(moto, watched)
+    assert tick() == ("watching", True, False, ["steadyserve-Invocations"])
+    cdk_cli.deploy(moto, handed_over)
+    assert tick() == ("held", False, True, [])

@@ -35,6 +35,9 @@ def _planned(plan: Callable[..., Change]) -> Callable[..., None]:
     return command
 
 
+_controller_only = click.option("--controller-only", is_flag=True, help="Leave target tracking as it is.")
+
+
 def _signal_options(function: Callable[..., None]) -> Callable[..., None]:
     for name, signal in reversed(SIGNALS.items()):
         if signal.tracks:
@@ -84,6 +87,7 @@ def scale(session: Session, endpoint: str, restore: str | None, restore_last: bo
 @click.command()
 @part_options
 @click.option("--scale-in-only", is_flag=True, help="Tracking: still scale out, and run schedules.")
+@_controller_only
 @_planned
 def pause(session: Session, endpoint: str, **options: Any) -> Change:
     """Stop an endpoint's autoscaling, and keep its settings.
@@ -97,6 +101,7 @@ def pause(session: Session, endpoint: str, **options: Any) -> Change:
 
 @click.command()
 @part_options
+@_controller_only
 @_planned
 def resume(session: Session, endpoint: str, **options: Any) -> Change:
     """Let a paused endpoint scale again.

@@ -189,6 +189,6 @@ def _set_up(part: Part) -> str:
             part.count(part.current),
             "under Application Auto Scaling" if part.running_controllers else "not autoscaled",
         ]
-    if part.controller:
+    if part.writing_controllers:
         words.append(f"while the controller {'stands down' if part.running_controllers else 'is paused'}")
     return ", ".join(words)

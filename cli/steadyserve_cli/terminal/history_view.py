@@ -14,7 +14,7 @@ from steadyserve_cli.operate.model.wording import duration, number
 from steadyserve_cli.terminal.lines import labelled
 
 _COLUMNS = 60
-_ROWS = {"load": 3, "capacity": 2}
+_PLOTS = {"load": ("load", max, 3), "replicas": ("capacity", min, 2), "would_hold": ("would hold", min, 2)}
 _BLOCKS, _PLAIN_BLOCKS = " ▁▂▃▄▅▆▇█", " ..::++##"
 
 
@@ -61,21 +61,25 @@ def _plot(usage: Usage, history: History) -> Iterator[str]:
     for minute in usage.minutes:
         place = int((minute.time - history.start).total_seconds() * count / seconds)
         columns[min(max(place, 0), count - 1)].append(minute)
-    loads = [max((each.load for each in column if each.load is not None), default=None) for column in columns]
-    counts = [min((each.replicas for each in column if each.replicas is not None), default=None) for column in columns]
     yield click.style(usage.part, bold=True)
-    if all(value is None for value in (*loads, *counts)):
+    known = {
+        field: [value for each in usage.minutes if (value := getattr(each, field)) is not None] for field in _PLOTS
+    }
+    if not any(known.values()):
         yield "  Its metrics have no data."
         return
-    for name, values, unit in (("load", loads, usage.unit), ("capacity", counts, usage.replica_unit)):
-        known = [
-            value for each in usage.minutes if (value := each.load if name == "load" else each.replicas) is not None
-        ]
-        if known:
-            yield f"  {name}: {number(round(min(known), 1))} to {number(round(max(known), 1))} {unit}"
-            yield from (f"  |{row}|" for row in _bars(values, max(known), _ROWS[name]))
+    for field, (name, pick, rows) in _PLOTS.items():
+        if values := known[field]:
+            # The two counts share a scale, so that they can be compared.
+            top = max(values if field == "load" else known["replicas"] + known["would_hold"])
+            unit = usage.unit if field == "load" else usage.replica_unit
+            yield f"  {name}: {number(round(min(values), 1))} to {number(round(max(values), 1))} {unit}"
+            heights = [pick({getattr(each, field) for each in column} - {None}, default=None) for column in columns]
+            yield from (f"  |{row}|" for row in _bars(heights, top, rows))
     start, end = f"{history.start:%m-%d %H:%M}", f"{history.end:%m-%d %H:%M}"
     yield f"  {start} {end:>{max(count + 1 - len(start), 0)}}"
+    if usage.saving:
+        yield labelled("  so far: ", usage.saving)
 
 
 def _bars(values: list[float | None], top: float, rows: int) -> Iterator[str]:

@@ -106,7 +106,8 @@ def _part_rows(part: Part, endpoint: Endpoint, *, complete: bool) -> _Rows:
         yield from _scaling_rows(part, part.scaling)
     for controller in part.controllers:
         yield from _controller_rows(controller, named=bool(part.other_controllers))
-    if not (part.scaling or part.controller or part.managed_instances or part.kind in (Kind.SERVERLESS, Kind.ADAPTER)):
+    scaled = part.scaling or part.writing_controllers or part.managed_instances
+    if not (scaled or part.kind in (Kind.SERVERLESS, Kind.ADAPTER)):
         yield "scaling", "none" if complete else "none seen"
     for activity in part.activities:
         when = _ago(activity["StartTime"].timestamp())
@@ -142,7 +143,11 @@ def _scaling_rows(part: Part, scaling: Scaling) -> _Rows:
 def _controller_rows(controller: WorkloadStatus, *, named: bool) -> _Rows:
     settings = dict(controller.settings)
     words = [f"{controller.policy} on {controller.load_source}" if settings else "no usable settings"]
-    yield "controller", ", ".join(words + [controller.table] * named + ["paused"] * controller.paused)
+    words += [controller.table] * named + ["only watching"] * controller.observe_only + ["paused"] * controller.paused
+    yield "controller", ", ".join(words)
+    if controller.saving:
+        yield "would hold", f"{controller.would_hold}, beside the real {controller.desired}"
+        yield "so far", controller.saving
     if settings:
         yield "bounds", f"{settings.pop('min_capacity')} to {settings.pop('max_capacity')}"
         yield "settings", " ".join(f"{name}={_compact(value)}" for name, value in settings.items())

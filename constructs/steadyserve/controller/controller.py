@@ -103,6 +103,7 @@ class Controller(Construct):
         super().__init__(scope, id)
         rules = given.create(self).over(rules_of(self))
         self._owners: dict[str, str] = {}
+        self._endpoint_watched: dict[str, bool] = {}
         self.table = dynamodb.Table(
             self,
             "Table",
@@ -168,12 +169,22 @@ class Controller(Construct):
             )
         self._grants.check_room(scope, permissions)
 
-    def register(self, workload: Construct, key: names.WorkloadKey, policy_modules: Iterable[str]) -> None:
+    def register(
+        self, workload: Construct, key: names.WorkloadKey, policy_modules: Iterable[str], *, observe_only: bool = False
+    ) -> None:
         """Take on a workload and ship its policy's code, or raise ``ValueError``."""
         self.check_room(workload, key)
         for module in policy_modules:
             self._asset.include(module)
         self._owners[canonical(str(key))] = workload.node.path
+        endpoint = canonical(key.endpoint)
+        if key.part == "variant" and self._endpoint_watched.setdefault(endpoint, observe_only) != observe_only:
+            warn(
+                workload,
+                "watcherMayResize",
+                "This controller scales one variant of the endpoint and only watches another. IAM cannot tell variants "
+                "apart, so its role may resize both; give the one that is watched a Controller of its own.",
+            )
 
     def allow(self, actions: Sequence[str], arns: Sequence[str]) -> None:
         """Let the Lambda reach an endpoint, a component or a queue."""

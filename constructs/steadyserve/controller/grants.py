@@ -52,7 +52,9 @@ class WorkloadGrants:
             if "sqs:GetQueueAttributes" in permission.actions:
                 self._setup.services.add("sqs")
             if permission not in separate:
-                self._actions_by_arn |= dict.fromkeys(permission.resources, permission.actions)
+                for arn in permission.resources:  # Variants share their endpoint's ARN, and one may only watch.
+                    actions = (*self._actions_by_arn.get(arn, ()), *permission.actions)
+                    self._actions_by_arn[arn] = tuple(dict.fromkeys(actions))
         return attach_policy(scope, "Policy", [self._role], separate) if separate else None
 
     def _separate(self, scope: Construct, permissions: Sequence[Permission]) -> list[Permission]:

@@ -54,6 +54,7 @@ class Workload(Construct):
         parameter: The SSM parameter with the deployed settings. The controller acts for as long as it exists.
         publishes_metrics: Whether there are decision metrics.
         has_latency_goal: Whether its policy keeps a latency, and so publishes what it believes.
+        observe_only: Whether its policy only watches.
     """
 
     def __init__(
@@ -75,12 +76,13 @@ class Workload(Construct):
         self.controller = controller or Controller.of(scope)
         self._key = names.WorkloadKey(subject.endpoint_name, subject.kind.facts.part, subject.name)
         by_name = self._key._replace(endpoint=subject.physical_name or subject.endpoint_name)
-        permissions = _permissions(subject, load, StackState.of(scope), StackState.of(self.controller))
+        permissions = _permissions(subject, load, settings, StackState.of(scope), StackState.of(self.controller))
         self.controller.check_room(scope, by_name, permissions)
 
         super().__init__(scope, id)
         self._settings, self.publishes_metrics = settings, settings.publish_metrics
-        self.controller.register(self, by_name, modules)
+        self.observe_only = settings.observe_only
+        self.controller.register(self, by_name, modules, observe_only=self.observe_only)
         policy = self.controller.allow_workload(self, permissions)
         self.parameter = ssm.CfnParameter(
             self,
@@ -115,7 +117,8 @@ class Workload(Construct):
         if not self.publishes_metrics:
             return []
         beliefs = map(self.metric_belief, names.BELIEFS if self.has_latency_goal else ())
-        return [self.metric_load(), self.metric_desired(), self.metric_ready(), self.metric_at_maximum(), *beliefs]
+        usual = self.metric_load(), self.metric_desired(), self.metric_ready(), self.metric_at_maximum()
+        return [*usual, *beliefs, *([self.metric_would_hold(), self.metric_saved()] if self.observe_only else [])]
 
     def metric_load(self, *, statistic: str = "Average", period: Duration | None = None) -> cloudwatch.Metric:
         """The total load that the policy saw. It has no datapoint while the load is unknown."""
@@ -132,6 +135,14 @@ class Workload(Construct):
     def metric_at_maximum(self, *, statistic: str = "Minimum", period: Duration | None = None) -> cloudwatch.Metric:
         """1 while the count is at the maximum in force, which may have been changed live; otherwise 0."""
         return self._metric(names.AT_MAXIMUM, statistic, period)
+
+    def metric_would_hold(self, *, statistic: str = "Maximum", period: Duration | None = None) -> cloudwatch.Metric:
+        """With ``observe_only``, the replicas that the policy would have ordered."""
+        return self._metric(names.WOULD_HOLD, statistic, period)
+
+    def metric_saved(self, *, statistic: str = "Average", period: Duration | None = None) -> cloudwatch.Metric:
+        """With ``observe_only``, the percent of the replica-hours that it would have saved since it began."""
+        return self._metric(names.SAVED, statistic, period)
 
     def metric_belief(
         self, name: str, *, statistic: str = "Average", period: Duration | None = None
@@ -167,6 +178,7 @@ def attach(
     metric_settle_time: Duration | None = None,
     publish_metrics: bool = True,
     minimums: Sequence[ScheduledMinimum] = (),
+    observe_only: bool = False,
 ) -> Workload:
     """Hand ``subject`` to a controller. ``Scaling.scale_with`` calls this, and describes the arguments."""
     kind = subject.kind.facts.stored_as
@@ -199,6 +211,7 @@ def attach(
         ),
         publish_metrics=publish_metrics,
         minimums=tuple(minimums),
+        observe_only=observe_only,
         server=subject.server.name if traits.goal_s and subject.server and sheds_with_4xx(subject.server) else None,
     )
     raise_or_warn(scope, settings.objection)
@@ -223,18 +236,20 @@ def _load_for(policy: Policy, subject: ScalingSubject, load: Load | None) -> Loa
     return Load.invocations()
 
 
-def _permissions(subject: ScalingSubject, load: Load, own: StackState, controllers: StackState) -> list[Permission]:
+def _permissions(
+    subject: ScalingSubject, load: Load, settings: Settings, own: StackState, controllers: StackState
+) -> list[Permission]:
     """What the controller needs. One in another stack is deployed first, so it cannot refer to this one's resources."""
     if subject.component_name is None:
-        actions = ("sagemaker:DescribeEndpoint", "sagemaker:UpdateEndpointWeightsAndCapacities")
+        read, resize = "sagemaker:DescribeEndpoint", "sagemaker:UpdateEndpointWeightsAndCapacities"
         arns, named = subject.endpoint_arns, ("endpoint", subject.physical_name or subject.endpoint_name)
     else:
-        actions = ("sagemaker:DescribeInferenceComponent", "sagemaker:UpdateInferenceComponentRuntimeConfig")
+        read, resize = "sagemaker:DescribeInferenceComponent", "sagemaker:UpdateInferenceComponentRuntimeConfig"
         arns, named = subject.component_arns, ("inference-component", subject.component_name)
     if own is not controllers and not is_token(named[1]):
         arns = arns_by_name(controllers, *named)
     queue = [Permission(("sqs:GetQueueAttributes",), (load.sqs_queue.queue_arn,))] if load.sqs_queue else []
-    return [Permission(actions, arns), *queue]
+    return [Permission((read,) if settings.observe_only else (read, resize), arns), *queue]
 
 
 def _count(value: float) -> Any:

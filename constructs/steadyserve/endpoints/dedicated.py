@@ -141,7 +141,7 @@ class DedicatedEndpoint(DeployedEndpoint):
     def _finish_update_rules(self, rollout: Rollout | None, rollback: Rollback | None) -> None:
         # A count that the user states must apply, unless something scales the endpoint.
         stated = any(unit.subject.initial_count is not None for unit in self._units)
-        follows_count = stated and not any(unit.scaling for unit in self._units)
+        follows_count = stated and not any(unit.scaler for unit in self._units)
         if follows_count:
             for name, value in retention(count=False).items():
                 setattr(self.resource, name, value)
@@ -164,7 +164,7 @@ class DedicatedEndpoint(DeployedEndpoint):
 
     def _keep_registrations_apart(self) -> None:
         """Registering a minimum above a variant's count resizes the endpoint, which then refuses another target."""
-        scaled = {unit: unit.scaling for unit in self._units if unit.scaling}
+        scaled = {unit: unit.scaler for unit in self._units if unit.scaler}
         if len(scaled) < 2:
             return
         rising = {unit: each for unit, each in scaled.items() if is_token(each.min_capacity) or each.min_capacity > 1}

@@ -73,12 +73,7 @@ class Scalable(Measured):
         for key in keys:
             stack_state.app_memory.setdefault(key, []).append(unit.scaling)
         if rivals:
-            warn(
-                unit.scaling,
-                "twoWriters",
-                f"{rivals[0].node.path} scales this {subject.kind.facts.part} too. If both stacks are deployed to one "
-                "account and region, they undo each other; keep one.",
-            )
+            stack_state.at_synth(lambda: unit._warn_of_rivals(rivals))
         if unit.scaling_warning:
             warn(unit.scope, *unit.scaling_warning)
         return unit.scaling
@@ -104,9 +99,23 @@ class ServingUnit(Scalable):
         """The name of the variant or component in SageMaker."""
         return self.subject.name
 
+    @property
+    def scaler(self) -> Scaling | None:
+        """The same as `scaling`, unless all that it does is watch. Watching must change nothing in the endpoint."""
+        return None if self.scaling and self.scaling.is_only_watched else self.scaling
+
+    def _warn_of_rivals(self, rivals: Sequence[Scaling]) -> None:
+        if self.scaler and (rival := next((each for each in rivals if not each.is_only_watched), None)):
+            warn(
+                self.scaler,
+                "twoWriters",
+                f"{rival.node.path} scales this {self.subject.kind.facts.part} too. If both stacks are deployed to one "
+                "account and region, they undo each other; keep one.",
+            )
+
     def warn_if_steps_do_not_fit(self, unscaled_count: float) -> None:
         """A step of a rollout may take at most half of what runs."""
-        least = self.scaling.min_capacity if self.scaling else unscaled_count
+        least = self.scaler.min_capacity if self.scaler else unscaled_count
         if not is_token(least) and least < 2:
             warn(
                 self.scope,
@@ -122,6 +131,6 @@ class ServingUnit(Scalable):
 def start_in_order(scalings: Sequence[Scaling], after: Sequence[Construct] = ()) -> None:
     """Have CloudFormation start these one at a time, and only once `after` is in place."""
     for scaling in scalings:
-        if writer := scaling.workload.parameter if scaling.workload else scaling.target:
+        if writer := scaling.target or (scaling.workload and scaling.workload.parameter):
             writer.node.add_dependency(*after)
             after = [writer]

@@ -26,9 +26,9 @@ def at_maximum(subject: ScalingSubject, scaling: Scaling | None) -> tuple[cloudw
     """The metric and the threshold that mean that no more capacity can be added; `None` where that is normal use."""
     if subject.kind is Kind.SERVERLESS:
         return None if subject.max_concurrency == 1 else (metric_of(subject, Measure.SERVERLESS_CONCURRENCY), 1)
-    if scaling is None or _highest_maximum(scaling) in (1, *scaling.minima):
+    if scaling is None or scaling.is_only_watched or _highest_maximum(scaling) in (1, *scaling.minima):
         return None
-    if scaling.workload and scaling.workload.publishes_metrics:
+    if scaling.workload and scaling.workload.publishes_metrics and not scaling.workload.observe_only:
         return scaling.workload.metric_at_maximum(), 1
     return running_count(subject), _highest_maximum(scaling)
 

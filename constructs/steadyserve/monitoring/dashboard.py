@@ -126,6 +126,13 @@ def _decisions(unit: WatchedUnit) -> list[cloudwatch.IWidget]:
         return []
     counts: list[cloudwatch.IMetric] = [workload.metric_desired(), workload.metric_ready()]
     graphs = [_graph(unit, "controller decisions", counts, right=[workload.metric_load()])]
+    if workload.observe_only:
+        both: list[cloudwatch.IMetric] = [
+            workload.metric_would_hold().with_(label="would hold"),
+            workload.metric_desired().with_(label="really ordered"),
+        ]
+        saved = workload.metric_saved().with_(label="% saved so far, if replicas carry that load")
+        graphs = [_graph(unit, "what the policy would do", both, right=[saved])]
     if workload.has_latency_goal:
         beliefs: dict[str, cloudwatch.IMetric] = {
             name: workload.metric_belief(name).with_(label=meaning) for name, meaning in BELIEFS.items()

@@ -11,7 +11,7 @@ from aws_cdk import aws_applicationautoscaling as appscaling
 from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
-from steadyserve.checks import check_resource, seconds_of
+from steadyserve.checks import check_resource, check_type, seconds_of
 from steadyserve.controller import Controller, Load, Workload, attach
 from steadyserve.options import explain_keywords
 from steadyserve.scaling import risks, schedules
@@ -99,6 +99,11 @@ class Scaling(TrackingMethods):
     def target(self) -> appscaling.CfnScalableTarget | None:
         """The scalable target; `None` while scaling is disabled or the Lambda has it."""
         return self._target.resource
+
+    @property
+    def is_only_watched(self) -> bool:
+        """Whether a policy watches and nothing here scales, so that the fleet is as it would be without this."""
+        return self._target.is_only_watched
 
     def scale_on_steps(
         self,
@@ -213,6 +218,7 @@ class Scaling(TrackingMethods):
         metric_settle_time: Duration | None = None,
         publish_metrics: bool = True,
         minimums: Sequence[ScheduledMinimum] = (),
+        observe_only: bool = False,
     ) -> Workload:
         """Hand scaling to a controller: a Lambda that runs `policy` each minute, within these bounds.
 
@@ -225,10 +231,14 @@ class Scaling(TrackingMethods):
             metric_settle_time: How long a datapoint gets to fill, after its period; 1 minute by default.
             publish_metrics: Whether to publish the metrics of each decision, which CloudWatch bills for.
             minimums: Minimums that hold at set times. `schedule_minimum` adds one too.
+            observe_only: Only record what the policy would do, beside the `scale_on_*` methods, another tool or a
+                fixed count. The Lambda gets no permission to resize.
         """
         self._require_replicas("scale_with")
         self._target.refuse_beside_lambda("a second scale_with")
-        self._target.check_can_give_way()
+        check_type("observe_only", observe_only, bool, "True or False")
+        if not observe_only:
+            self._target.check_can_give_way()
         self._check_minimums(minimums)
         if controller is not None and self._controller not in (None, controller):
             raise ValueError("controller is not the one that auto_scale was given; give it in one place")
@@ -245,8 +255,12 @@ class Scaling(TrackingMethods):
             metric_settle_time=metric_settle_time,
             publish_metrics=publish_metrics,
             minimums=[*self._minimums, *minimums],
+            observe_only=observe_only,
         )
-        self._target.give_way()
+        if observe_only:
+            self._target.watched = True
+        else:
+            self._target.give_way()
         self._add_minimums(minimums)
         if load == Load.gpu():
             risks.warn_of_measure(self, self._subject, Measure.GPU)

@@ -33,6 +33,7 @@ class Target:
 
     Attributes:
         never_zero: The methods that were called to track what an idle replica still uses.
+        watched: Whether a policy watches. Its bounds alone must then not move the fleet, so they make no target.
     """
 
     def __init__(self, scope: Construct, subject: ScalingSubject, bounds: tuple[float, float], enabled: bool) -> None:
@@ -41,13 +42,17 @@ class Target:
         self._policies: list[str] = []
         self._tracked: dict[str, str] = {}
         self._schedules: dict[str, ScheduledAction] = {}
-        self._gave_way = False
+        self._gave_way = self.watched = False
         self._resource: appscaling.CfnScalableTarget | None = None
+
+    @property
+    def is_only_watched(self) -> bool:
+        return self.watched and self._enabled and not (self._policies or self._schedules)
 
     @property
     def resource(self) -> appscaling.CfnScalableTarget | None:
         """It is created when it is first needed, since `scale_with` wants none."""
-        if self._resource is None and self._enabled and not self._gave_way:
+        if self._resource is None and self._enabled and not self._gave_way and not self.is_only_watched:
             subject = self._subject
             # Without a role, AWS uses its service-linked one, and creates that on first use.
             self._resource = appscaling.CfnScalableTarget(
@@ -68,7 +73,8 @@ class Target:
         if others := [*self._policies, *self._schedules]:
             raise ValueError(
                 f"{self._scope.node.path} already scales on {others[0]!r}, and the Lambda and Application Auto Scaling "
-                "would undo each other; keep the scale_on_* calls, or scale_with and schedule_minimum"
+                "would undo each other; keep the scale_on_* calls, or scale_with and schedule_minimum, or give "
+                "scale_with observe_only=True"
             )
         if not self._enabled:
             raise ValueError("enabled=False has no use with scale_with, which blocks no update; remove it")
@@ -88,17 +94,17 @@ class Target:
         if earlier := self._tracked.get(repr(metric)):
             raise ValueError(f"{earlier!r} already tracks this metric, and AWS allows one policy for each; keep one")
         self._check_policy(id)
+        self._policies.append(id)
         if self.resource:
             appscaling.CfnScalingPolicy(self._scope, id, scaling_target_id=self._id, **_as_keywords(policy))
         self._tracked[repr(metric)] = id
-        self._policies.append(id)
 
     def step(self, id: str, **props: Any) -> None:
         """Add the CDK's `StepScalingPolicy`, which makes one policy for each direction."""
         self._check_policy(id, count=2)
+        self._policies += [id, id]
         if self.resource:
             appscaling.StepScalingPolicy(self._scope, id, scaling_target=self._for_cdk_policies, **props)
-        self._policies += [id, id]
 
     def schedule(self, action: ScheduledAction) -> None:
         id = action.scheduled_action_name
@@ -109,6 +115,8 @@ class Target:
 
     def finish(self, minima: Sequence[float]) -> None:
         """Add what depends on all the calls. `minima` holds each lower bound that can come to apply."""
+        if self.is_only_watched:
+            self.give_way()
         if self.resource is None:
             return
         if self._schedules:

@@ -10,7 +10,7 @@ from constructs import IValidation
 
 from steadyserve_control.policy import Policy
 from steadyserve_control.policy.traits import traits_of
-from steadyserve_control.spec.checks import check_order, is_finite
+from steadyserve_control.spec.checks import check_choice, check_order, is_finite
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS
 from steadyserve_control.spec.signals import judge_percent
@@ -27,6 +27,7 @@ from steadyserve_k8s.scaling.servers import Servers, server_of
 
 _SMALLEST_TARGET = 0.001
 _PERCENTS = (Load.cpu(), Load.gpu())
+_OR_WATCH = ", or to watch, give the controller to scale_with(..., observe_only=True) instead"
 
 
 @jsii.implements(IValidation)
@@ -34,7 +35,7 @@ class Scaling:
     """A Deployment's autoscaler, which a chart's ``auto_scale`` makes.
 
     An HPA or KEDA takes one or more signals, and the one that asks for the most pods wins. The controller takes
-    one policy.
+    one policy. A controller that only watches may run beside either of the others.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Scaling:
         has_gpus: bool,
         servers: Servers | None = None,
         controller: Controller | None = None,
+        replicas: int | None = None,
     ) -> None:
         self._bounds = {
             "min_replicas": checks.whole_number("min_replicas", min_replicas, minimum=0),
@@ -62,17 +64,18 @@ class Scaling:
         self._policy: Policy | None = None
         # An HPA is made when it is first needed, since scale_with may yet bring a controller.
         self._engine: HpaEngine | KedaEngine | ControllerEngine | None = None
+        self._watcher: ControllerEngine | None = None
+        self._replicas = replicas
         if controller is not None and keda is not None:
-            raise ValueError("keda and controller would undo each other's changes; pass one of them")
+            raise ValueError(f"keda and controller would undo each other's changes; pass one of them{_OR_WATCH}")
+        if controller is None:
+            self._check_not_fixed()
         if controller is not None:
             self._engine = self._controller_engine(controller)
         elif keda is not None:
             self._engine = KedaEngine(chart, name, keda, servers=servers, **self._bounds)
-        elif min_replicas == 0:
-            raise ValueError(
-                "min_replicas (0) is too low for an HPA; give at least 1, or pass keda=Keda() or controller=... here "
-                "and scale on a signal that can wake the pods, such as Load.queue(...)"
-            )
+        else:
+            self._check_hpa_minimum()
         chart.node.add_validation(self)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -83,12 +86,17 @@ class Scaling:
     @property
     def autoscaler(self) -> ApiObject:
         """The HorizontalPodAutoscaler, the ScaledObject or the controller's Deployment, for JSON patches."""
-        return self._settled_engine().api_object
+        return (self._engine or self._watcher or self._settled_engine()).api_object
 
     @property
     def controller(self) -> Controller | None:
         """The controller that runs the policy, if one does."""
-        return self._engine.options if isinstance(self._engine, ControllerEngine) else None
+        return self._pod.options if self._pod else None
+
+    @property
+    def is_only_watched(self) -> bool:
+        """Whether a policy watches and nothing here scales, so that the Deployment is as it would be without this."""
+        return self._engine is None and self._watcher is not None
 
     @property
     def scaling(self) -> Self:
@@ -147,6 +155,7 @@ class Scaling:
         load: Load | None = None,
         set_tolerance: bool = False,
         minimums: Sequence[ScheduledMinimum] = (),
+        observe_only: bool = False,
     ) -> Self:
         """Scale as the policy decides.
 
@@ -159,21 +168,25 @@ class Scaling:
                 HPAConfigurableTolerance feature. Otherwise the cluster's own band applies, normally 10%.
                 The controller always follows the policy's.
             minimums: Higher minimums for set times. They need the controller.
+            observe_only: Have the controller only record what the policy would do, beside an HPA, KEDA or the
+                chart's ``replicas``. Its Role cannot scale.
         """
-        if self._policy is not None:
+        check_choice("observe_only", observe_only, (True, False))
+        if self._watcher or (self._policy is not None and (self._pod or not observe_only)):
             raise ValueError(f"policy ({policy!r}) is the second for this Deployment; give one policy")
         load = default_load(policy) if load is None else load
-        engine = self._engine
-        if controller is not None and controller != self.controller:
-            if engine is not None:
-                raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
-            engine = self._controller_engine(controller)
+        engine = self._engine_to_watch(controller) if observe_only else self._engine_to_scale(controller)
         if isinstance(engine, ControllerEngine):
             self._check_load(load, traits_of(policy).target)
-            server = server_of(self._servers)
-            engine.run(settings_of(policy, load, engine.options, server, minimums=minimums, **self._bounds))
-            self._engine = engine
-            self._loads.append(load)
+            options, server = engine.options, server_of(self._servers)
+            engine.run(
+                settings_of(policy, load, options, server, minimums=minimums, observe_only=observe_only, **self._bounds)
+            )
+            if observe_only:
+                self._watcher, self._engine = engine, None if self._engine is engine else self._engine
+            else:
+                self._engine = engine
+                self._loads.append(load)
             self._monitor_with([])
         elif minimums:
             raise ValueError("minimums need the controller; pass controller=Controller(...) to auto_scale()")
@@ -184,6 +197,14 @@ class Scaling:
 
     def validate(self) -> list[str]:
         """The rules that need every signal. cdk8s calls this at synth."""
+        if self.is_only_watched:
+            if self._replicas is None:
+                warnings.warn(
+                    f"nothing in the chart scales {self._name} while its policy only watches, so each apply sets the "
+                    "default count; give the chart replicas=..., or add a signal such as scale_on_cpu(percent=70)",
+                    stacklevel=2,
+                )
+            return []
         if not self._loads and isinstance(self._engine, ControllerEngine):
             return ["the controller has no policy; call scale_with(...) on what auto_scale() returns"]
         if not self._loads:
@@ -202,6 +223,37 @@ class Scaling:
         ]
         return [objection.message for objection in objections if objection]
 
+    @property
+    def _pod(self) -> ControllerEngine | None:
+        return self._engine if isinstance(self._engine, ControllerEngine) else self._watcher
+
+    def _engine_to_watch(self, controller: Controller | None) -> ControllerEngine:
+        if self._pod and controller not in (None, self.controller):
+            raise ValueError("controller is not the one that auto_scale was given; give it in one place")
+        return self._pod or self._controller_engine(controller)
+
+    def _engine_to_scale(self, controller: Controller | None) -> HpaEngine | KedaEngine | ControllerEngine | None:
+        self._check_not_fixed()
+        if controller is None or controller == self.controller:
+            return self._engine
+        if self._engine is not None:
+            raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
+        return self._controller_engine(controller)
+
+    def _check_not_fixed(self) -> None:
+        if self._replicas is not None:
+            raise ValueError(
+                f"replicas ({self._replicas}) would undo the autoscaler at each apply; leave it out, "
+                "or to watch that count, give auto_scale the controller and scale_with observe_only=True"
+            )
+
+    def _check_hpa_minimum(self) -> None:
+        if self._bounds["min_replicas"] == 0:
+            raise ValueError(
+                "min_replicas (0) is too low for an HPA; give at least 1, or pass keda=Keda() or controller=... here "
+                "and scale on a signal that can wake the pods, such as Load.queue(...)"
+            )
+
     def _follow(self, policy: Policy, load: Load, set_tolerance: bool) -> None:
         hysteresis = as_hysteresis(policy)
         if self._bounds["min_replicas"] == 0 and hysteresis.max_step_down is not None:
@@ -218,9 +270,11 @@ class Scaling:
         if isinstance(engine := self._settled_engine(), ControllerEngine):
             raise ValueError(
                 f"the controller runs one policy, and takes no target for {load} beside it; "
-                "call scale_with(Hysteresis(target=...), load=...), or leave out controller"
+                f"call scale_with(Hysteresis(target=...), load=...), or leave out controller{_OR_WATCH}"
             )
         self._check_load(load, target)
+        if load in self._loads:
+            raise ValueError(f"load ({load}) already has a target; give each signal once")
         _check_target(load, argument, target)
         engine.add_signal(load, target)
         if rules:
@@ -233,8 +287,6 @@ class Scaling:
     def _check_load(self, load: Load, target: object) -> None:
         if not isinstance(load, Load):
             raise ValueError(f"load ({load!r}) is not a signal; pass one from steadyserve_k8s.Load, such as Load.cpu()")
-        if load in self._loads:
-            raise ValueError(f"load ({load}) already has a target; give each signal once")
         if load == Load.gpu() and not self._has_gpus:
             raise ValueError("gpus (0) leaves no GPU to scale on; pass gpus=1 to the chart, or scale on CPU")
         threads = self._servers.request_threads if self._servers else 0
@@ -245,20 +297,23 @@ class Scaling:
                 stacklevel=2,
             )
 
-    def _controller_engine(self, controller: Controller) -> ControllerEngine:
+    def _controller_engine(self, controller: Controller | None) -> ControllerEngine:
         if not isinstance(controller, Controller) or self._servers is None:
             raise ValueError(f"controller ({controller!r}) is not valid; pass Controller(prometheus_url=...)")
         return ControllerEngine(self._chart, self._name, controller, self._servers)
 
     def _settled_engine(self) -> HpaEngine | KedaEngine | ControllerEngine:
-        self._engine = self._engine or HpaEngine(self._chart, self._name, server_of(self._servers), **self._bounds)
+        if self._engine is None:
+            self._check_not_fixed()
+            self._check_hpa_minimum()
+            self._engine = HpaEngine(self._chart, self._name, server_of(self._servers), **self._bounds)
         return self._engine
 
     def _monitor_with(self, collectors: Sequence[tuple[Collector, dict[str, str]]]) -> None:
         """A monitor and the controller may come in either order, and the second one adds the controller's monitor."""
         self._collectors += collectors
-        while self._collectors and isinstance(self._engine, ControllerEngine):
-            self._engine.add_monitoring(*self._collectors.pop(0))
+        while self._collectors and self._pod:
+            self._pod.add_monitoring(*self._collectors.pop(0))
 
 
 def _check_target(load: Load, argument: str, target: float) -> None:

@@ -68,6 +68,8 @@ class PodReporter:
             kind, reason, message = "Warning", "StandingDown", fields["reason"]
         elif trouble or outcome in _NOT_WORKING:
             kind, reason, message = "Warning", "Failing", trouble or fields["reason"]
+        elif outcome == "watching":
+            kind, reason, message = "Normal", "Watching", f"{fields['saving']}; {fields['reason']}"
         else:
             kind, reason, message = "Normal", "Scaling", fields["reason"]
         told, told_at = self._told

@@ -42,9 +42,8 @@ class Proposer:
         except Exception as error:  # It is an unknown load: the policy's wait restarts, and the limits still hold.
             reading, self.failure = Reading(None), f"cannot read the load: {error}"
         self.reading, self.notes = reading, [note] if (note := self.failure or reading.note) else []
-        counts = record.ready or 0, record.desired or 0
         self.seen = Observation(
-            record.time, reading.load, *counts, reading.queued, may_act, reading.traffic, reading.age_s
+            record.time, reading.load, *record.own_counts, reading.queued, may_act, reading.traffic, reading.age_s
         )
 
     @property

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.policy import State
 from steadyserve_control.spec.checks import LaterFormatError, format_of
 from steadyserve_control.spec.settings import Settings, bases_of
 
 RECORD_FORMAT = 3
 """Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
-_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at", "stand_in"}
+_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at", "stand_in", "shadow"}
 WARM_UP_ATTEMPTS = 3
 _MOST_RESTARTS = 3
 _FORGET_RESTARTS_AFTER_S = 86_400
@@ -113,6 +114,7 @@ class Record(Memory):
         log: Where the controller's reports are kept, such as its log group.
         check_failures: Failures to read the workload or to decide. Any clean tick ends the streak.
         resize_failures: Failures to get a count. The waits between attempts do not end the streak.
+        shadow: The fleet that the policies would have held, while they only watch.
     """
 
     tick: float = 0
@@ -142,6 +144,13 @@ class Record(Memory):
     log: str | None = None
     counted_at: float | None = None
     unwatched: tuple[float, float] | None = None
+    shadow: Shadow | None = None
+
+    @property
+    def own_counts(self) -> tuple[int, int]:
+        """The ready and the desired replicas of the fleet that the policies decide for."""
+        fleet = self.shadow or self
+        return fleet.ready or 0, fleet.desired or 0
 
     @property
     def failures(self) -> Streak:
@@ -176,6 +185,8 @@ class Record(Memory):
             return Memory(warm_ups_left=WARM_UP_ATTEMPTS) if index is None else earlier.pop(index)[1]
 
         self.set_memories([memory_for(basis) for basis in bases_of(document)])
+        if not settings.observe_only or bases_of(document) != bases_of(self.good_settings):
+            self.shadow = None
         self.good_settings = document
         # The change may be the cure, so try it at once.
         self.check_failures = self.check_failures._replace(retry_at=0)
@@ -232,6 +243,8 @@ class Record(Memory):
         values = {name: value for name, value in vars(self).items() if value != _BLANK[name]}
         if self.other_memories:
             values["other_memories"] = list(map(vars, self.other_memories))
+        if self.shadow:
+            values["shadow"] = vars(self.shadow)
         return {"format": RECORD_FORMAT if values.keys() & _FIELDS_OF_FORMAT_3 else 2} | values
 
     @classmethod
@@ -244,6 +257,7 @@ class Record(Memory):
             raise LaterFormatError(f"from a later release, which added {min(unknown)}")
         record = cls(**values)
         record.other_memories = [Memory(**one) for one in values.get("other_memories", ())]
+        record.shadow = Shadow(**values["shadow"]) if record.shadow else None
         record.order = Order(*record.order) if record.order else None
         record.last_resize = Order(*record.last_resize) if record.last_resize else None
         record.check_failures = Streak(*record.check_failures)

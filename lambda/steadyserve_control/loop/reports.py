@@ -30,6 +30,9 @@ def decision_report(workload: Workload) -> Report:
         names.AT_MAXIMUM: int(record.desired >= settings.max_capacity),
         **record.beliefs,
     }
+    if record.shadow:
+        figures |= {names.WOULD_HOLD: record.shadow.desired, names.SAVED: record.shadow.saved_percent}
+        fields["saving"] = record.shadow.saving()
     fields |= {"min_capacity": settings.bounds_at(record.time).minimum, "max_capacity": settings.max_capacity}
     metrics = {name: value for name, value in figures.items() if value is not None}
     return Report(str(workload.key), fields, metrics, settings.publish_metrics)

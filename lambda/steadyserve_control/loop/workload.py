@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 from steadyserve_control.loop.effective_settings import effective_settings
 from steadyserve_control.loop.item import Item
-from steadyserve_control.loop.limits import Claim, Limit, allowed, first_obstacle, limited, own_limits
+from steadyserve_control.loop.limits import (
+    Claim,
+    Limit,
+    allowed,
+    first_obstacle,
+    limited,
+    obstacle_to_watching,
+    own_limits,
+)
 from steadyserve_control.loop.orders import follow_order, overdue_capacity
 from steadyserve_control.loop.overrides import dump_overrides
 from steadyserve_control.loop.policy_runner import PolicyRunner
-from steadyserve_control.loop.ports import BusyError, Deployment, LoadQuery, Ports, RefusedError
+from steadyserve_control.loop.ports import BusyError, Capacity, Deployment, LoadQuery, Ports, RefusedError
 from steadyserve_control.loop.proposals import Proposer, highest, load_query
 from steadyserve_control.loop.record import Order, Record, Streak
 from steadyserve_control.loop.sandbox import PolicyError, Sandbox
+from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.policy import Decision, Traits
 from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.stored_policy import is_built_in
@@ -133,12 +142,10 @@ class Workload:
             return "updating", f"the status is {capacity.status}, with no count yet"
         record.note_counts(capacity.ready, capacity.desired)
         self.counted = True
-        rival = self._ports.fleet.rival(self.key)
-        record.conflict = rival is not None
-        self._count_resize_failure(follow_order(record, capacity))
-        obstacle = first_obstacle(record, capacity, paused=self.paused, rival=rival)
-        # Counted after the obstacle is known, so that each back-off ends in a new attempt.
-        self._count_resize_failure(overdue := overdue_capacity(record, capacity, settings))
+        if settings.observe_only:
+            obstacle, overdue = self._follow_shadow(settings, capacity.ready, capacity.desired), None
+        else:
+            obstacle, overdue = self._follow_fleet(settings, capacity)
         proposers = self._read_loads(may_act=not obstacle)
 
         # Propose.
@@ -151,6 +158,9 @@ class Workload:
         replicas = limited(proposal.replicas, limits)
         self._notes += [limit.reason for limit in (*limits, obstacle) if limit and limit.reason]
         reason = proposal.reason + ("" if replicas == proposal.replicas else f" (bounded to {replicas})")
+
+        if shadow := record.shadow:
+            return self._watch(shadow, obstacle, replicas, reason)
 
         # Act, when the tick gives the turn. Ordering an overdue count again makes the platform look for it again.
         if not obstacle and (replicas != capacity.desired or overdue):
@@ -197,6 +207,35 @@ class Workload:
     def put_off(self, resize: Resize, why: str, *, outcome: str = "deferred", ask_policy: bool = True) -> None:
         self._remember(resize.desired, ask_policy=ask_policy)
         self._save(outcome, f"cannot resize from {resize.desired} to {resize.replicas} yet: {why}")
+
+    def _follow_fleet(self, settings: Settings, capacity: Capacity) -> tuple[Limit | None, str | None]:
+        """Return what stands in the way of a resize, and any complaint that replicas are overdue."""
+        record, rival = self.record, self._ports.fleet.rival(self.key)
+        record.conflict = rival is not None
+        self._count_resize_failure(follow_order(record, capacity))
+        obstacle = first_obstacle(record, capacity, paused=self.paused, rival=rival)
+        # Counted after the obstacle is known, so that each back-off ends in a new attempt.
+        self._count_resize_failure(overdue := overdue_capacity(record, capacity, settings))
+        return obstacle, overdue
+
+    def _follow_shadow(self, settings: Settings, ready: int, desired: int) -> Limit | None:
+        """The real fleet is someone else's, and so is whatever goes wrong with its resizes."""
+        record = self.record
+        if record.shadow is None:
+            record.shadow = Shadow(record.time, record.time, desired, desired, desired)
+            record.order, record.conflict, record.resize_failures = None, False, Streak()
+        record.shadow.advance(record.time, ready, desired, paused=self.paused)
+        return obstacle_to_watching(settings, record.shadow, paused=self.paused)
+
+    def _watch(self, shadow: Shadow, obstacle: Limit | None, replicas: int, reason: str) -> tuple[str, str]:
+        record, seen = self.record, self._proposers[0].seen
+        shadow.note_load(seen.known_load or 0, record.ready_in_minute(60 * seen.minute()))
+        shadow.order(shadow.desired if obstacle else replicas)
+        self._remember(shadow.desired)
+        # A goal that another autoscaler misses is worth a note, but must not page anyone.
+        self._notes += [f"would hold {shadow.desired}, beside {record.desired}", *filter(None, [record.problem])]
+        record.problem = None
+        return obstacle.outcome if obstacle else "failed" if record.check_failures.length else "watching", reason
 
     @property
     def _each_policy(self) -> list[Settings]:

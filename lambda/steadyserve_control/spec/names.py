@@ -19,6 +19,9 @@ CONTROLLER_DIMENSION = "Controller"
 LOAD, READY, DESIRED, AT_MAXIMUM = "Load", "Ready", "Desired", "AtMaximum"
 """The metrics of each decision."""
 
+WOULD_HOLD, SAVED = "WouldHold", "SavedPercent"
+"""Those of a policy that only watches."""
+
 CAPACITY, PEAK, ALLOWANCE = "ReplicaCapacity", "ExpectedPeak", "AllowanceLeft"
 BELIEFS = {
     CAPACITY: "requests a minute that one replica carries within the goal",

@@ -21,7 +21,7 @@ from steadyserve_control.spec.signals import ENGINE_SIGNALS, PERCENT, SIGNALS, O
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 3
-_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3}
+_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3, "observe_only": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
 LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), *ENGINE_SIGNALS, "queue", "metric")
@@ -79,6 +79,7 @@ class Settings:
     ``also`` holds any further policies, each with its own load. The highest count that one of them wants wins.
     ``server`` names a row of ``spec.model_servers``, where that changes which of SageMaker's requests count as late.
     ``partial`` marks settings of which this release could not read all.
+    With ``observe_only``, the policies decide for a fleet that exists only in the record.
     """
 
     kind: str
@@ -94,6 +95,7 @@ class Settings:
     also: tuple[tuple[dict[str, Any], LoadSettings], ...] = ()
     server: str | None = None
     partial: bool = False
+    observe_only: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.kind, str):
@@ -110,6 +112,7 @@ class Settings:
         check_number("capacity_timeout_s", self.capacity_timeout_s, at_least=60)
         check_number("metric_settle_s", self.metric_settle_s, at_least=0, below=MAX_METRIC_SETTLE_S + 1)
         check_choice("publish_metrics", self.publish_metrics, (True, False))
+        check_choice("observe_only", self.observe_only, (True, False))
         check_choice("server", self.server, (None, *SERVERS))
         if kind := STORED_KINDS.get(self.kind):
             check_minimum(kind, "min_capacity", self.min_capacity)

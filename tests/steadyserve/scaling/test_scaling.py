@@ -399,6 +399,7 @@ class TestOneWriter:
         endpoint(stack, endpoint_name="ranker").auto_scale(max_capacity=2)
         second = Stack(stack.node.root, "Second", env=env)
         Endpoint.from_endpoint_name(second, "Again", "ranker").auto_scale(max_capacity=2)
+        template_of(second)
         assert ("twoWriters" in warning_ids(second)) == warned
 
 

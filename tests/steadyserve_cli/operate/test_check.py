@@ -494,3 +494,20 @@ def test_a_damaged_folder_is_refused(run, app, stack, tmp_path, name, text, mess
     path = tmp_path / "cdk.out" / name
     path.unlink() if text is None else path.write_text(text)
     assert message in run("check", folder, exits=1).stderr
+
+
+def test_a_watcher_neither_fights_nor_shrinks_nor_needs_quota_but_must_find_its_endpoint(aws, stack, found):
+    imported(stack).auto_scale(max_capacity=1).scale_with(Hysteresis(4), observe_only=True)
+    assert found() == ["not-found"]
+    aws.add_endpoint()
+    aws.add_target(a=predefined())
+    aws.add_controller()
+    aws.add_quotas({"ml.c5.xlarge for endpoint usage": 0})
+    assert found() == []
+
+
+def test_watchers_in_the_app_and_in_the_account_are_no_second_writers(aws, stack, found):
+    aws.add_endpoint()
+    aws.add_controller(settings={"observe_only": True})
+    imported(stack).auto_scale(max_capacity=5).scale_on_cpu(percent=70).scale_with(Hysteresis(4), observe_only=True)
+    assert found() == []

@@ -6,6 +6,7 @@ import pytest
 
 from steadyserve_cli import operate
 from steadyserve_control.loop.record import Order
+from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.operations import find_workloads
 from steadyserve_control.policy import Forecast, Hysteresis
 from steadyserve_control.spec.minimums import ScheduledMinimum
@@ -100,3 +101,42 @@ def test_status_shows_beliefs_minimums_the_last_resize_and_the_logs(aws, run):
         "              `aws logs tail Serving-Logs --follow --region us-east-1`",
     ):
         assert line in shown
+
+
+def add_watcher(aws, **options):
+    shadow = Shadow(0, 7200, 1, 1, 2, real_hours=4, hours=3)
+    aws.add_controller(settings={"observe_only": True}, shadow=shadow, desired=2, **options)
+
+
+def test_a_watcher_is_shown_and_is_in_nobody_s_way(aws, run):
+    aws.add_endpoint()
+    add_watcher(aws, table="A-Watcher")
+    run("scale ranker --max 5 --cpu 70 -y")
+    shown = " ".join(run("status ranker --check --activities 0").stdout.split())
+    assert "only watching would hold 1, beside the real 2 so far 3.0 replica-hours in place of 4.0 (25% less)" in shown
+    assert "cannot know how replicas behave under more load" in shown
+    assert findings(aws) == []
+    run("scale ranker --deregister -y")
+    aws.add_controller()
+    assert findings(aws) == []
+
+
+def test_the_controller_pauses_and_resumes_alone(aws, run):
+    def paused():
+        part = operate.status(aws, "ranker").endpoint.parts[0]
+        return part.controller.paused, len(part.scaling.suspended)
+
+    aws.add_endpoint()
+    operate.scale(aws, "ranker", max_capacity=5, cpu=70)
+    assert "leave --controller-only out" in run("pause ranker --controller-only -y", exits=1).stderr
+    assert "give one of them" in run("pause ranker --controller-only --scale-in-only -y", exits=1).stderr
+    add_watcher(aws)
+    for line, expected in [
+        ("pause ranker --controller-only", (True, 0)),
+        ("resume ranker", (False, 0)),
+        ("pause ranker --scale-in-only", (False, 1)),
+        ("pause ranker", (True, 3)),
+        ("resume ranker --controller-only", (False, 3)),
+    ]:
+        run(line, "-y")
+        assert paused() == expected, line

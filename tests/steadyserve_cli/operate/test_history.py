@@ -394,3 +394,17 @@ def test_time_outs_are_failures_and_so_are_the_4xx_of_a_server_that_sheds_load_w
         event.message for event in operate.history(aws, "ranker", since_s=7200).events if event.source == "requests"
     ]
     assert events == [f"{count} requests failed, timed out or were turned away"]
+
+
+def test_what_a_watcher_would_have_held_stands_beside_the_real_count(aws, run):
+    world = World()
+    world.add(count=8, in_flight=lambda minute: 32 if minute < 0 else 16, observe_only=True)
+    world.run(20)
+    aws.add_endpoint()
+    aws.add_controller(log="Logs", settings={"observe_only": True})
+    write_log(aws, {20 - minute: dict(line) for minute, line in enumerate(world.lines[::2])})
+    shown = run("history ranker --since 21m").stdout
+    assert "capacity: 8 to 8 instances" in shown and "would hold: 4 to 8 instances" in shown
+    words = " ".join(shown.split())
+    assert f"so far: {world.lines[-2]['saving']}" in words
+    assert "would hold 4, beside 8" in words and "!" not in words

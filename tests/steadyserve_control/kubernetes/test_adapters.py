@@ -248,3 +248,15 @@ def test_a_scrape_that_gives_up_leaves_nothing_in_the_log(capsys):
     gone.set()
     handler.join()
     assert capsys.readouterr().err == ""
+
+
+def test_a_watcher_is_ready_and_tells_of_its_saving_in_an_event_and_in_metrics():
+    server = Scripted(DEPLOYMENT)
+    reporter = PodReporter(Api(server, "serving"), "ranker", "ranker", lambda line: None)
+    fields = {"outcome": "watching", "reason": "would hold 2, beside 3", "saving": "33% less"}
+    reporter.workload(Report(str(KEY), fields, {"WouldHold": 2}), 0)
+    assert [(each["reason"], each["message"]) for each in server.writes] == [
+        ("Watching", "33% less; would hold 2, beside 3")
+    ]
+    assert reporter.is_working
+    assert 'steadyserve_would_hold{chart="ranker",deployment="ranker"} 2' in reporter.metrics_page()

@@ -57,7 +57,7 @@ class Planner:
                 if remember:
                     self._saved()["resume_controller"] = True
                     self._saved().setdefault("resume_tables", []).append(workload.table)
-        if not paused and len(chosen) > 1:
+        if not paused and sum(not each.observe_only for each in chosen) > 1:
             self._change.warn(f"{self._part.label}: {two_controllers(self._part)}")
 
     def warn_of_stack(self, *, deregisters: bool = False) -> None:

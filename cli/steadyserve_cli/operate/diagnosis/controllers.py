@@ -41,7 +41,7 @@ def controller_state(part: Part, controller: WorkloadStatus, now: float) -> Foun
 
 
 def two_controllers(part: Part) -> str:
-    tables = " and ".join(controller.table for controller in part.controllers)
+    tables = " and ".join(controller.table for controller in part.writing_controllers)
     return f"the controllers {tables} all hold it, and undo each other while they run; keep `scale_with` in one stack"
 
 

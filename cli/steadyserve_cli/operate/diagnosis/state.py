@@ -35,7 +35,7 @@ def _state(part: Part, now: float) -> Found:
         yield WARNING, "model-deleted", f"its model {part.model} was deleted, so AWS may be unable to patch or grow it"
     if not tracks_gpus(part):
         yield from idle_gpus(part)
-    if part.other_controllers:
+    if len(part.writing_controllers) > 1:
         yield ERROR if len(part.running_controllers) > 1 else WARNING, "two-controllers", two_controllers(part)
     for controller in part.controllers:
         for severity, code, message in controller_state(part, controller, now):
@@ -55,5 +55,5 @@ def _state(part: Part, now: float) -> Found:
 def _bounds(part: Part) -> tuple[int, int]:
     if part.scaling:
         return part.scaling.min_capacity, part.scaling.max_capacity
-    settings = part.controller.settings if part.controller else {}
+    settings = part.writing_controllers[0].settings if part.writing_controllers else {}
     return settings.get("min_capacity", 0), settings.get("max_capacity", 0)

@@ -32,7 +32,7 @@ def _with_controllers(part: Part, workloads: list[WorkloadStatus]) -> Part:
     by_table = {
         each.table: each for each in workloads if (each.part, canonical(each.name)) == (part.noun, canonical(part.name))
     }
-    found = sorted(by_table.values(), key=lambda workload: (workload.paused, workload.table))
+    found = sorted(by_table.values(), key=lambda workload: (workload.observe_only, workload.paused, workload.table))
     return replace(part, controller=found[0], other_controllers=found[1:]) if found else part
 
 

@@ -138,9 +138,14 @@ class Part:
         return [self.controller, *self.other_controllers] if self.controller else []
 
     @property
+    def writing_controllers(self) -> list[WorkloadStatus]:
+        """The same without those that only watch."""
+        return [controller for controller in self.controllers if not controller.observe_only]
+
+    @property
     def running_controllers(self) -> list[WorkloadStatus]:
-        """The controllers that hold this part and are not paused."""
-        return [controller for controller in self.controllers if not controller.paused]
+        """The controllers that hold this part, and neither are paused nor only watch."""
+        return [controller for controller in self.writing_controllers if not controller.paused]
 
     @property
     def acting_controller(self) -> WorkloadStatus | None:

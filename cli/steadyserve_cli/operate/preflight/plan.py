@@ -40,6 +40,7 @@ class PlannedScaling:
     Attributes:
         endpoint: `None` for a component, which is known by its own name.
         highest: The maximum, or a schedule's if that is higher.
+        settings: A workload's.
     """
 
     resource: Resource
@@ -48,6 +49,7 @@ class PlannedScaling:
     min_capacity: int
     max_capacity: int
     highest: int
+    settings: Settings | None = None
 
     @property
     def key(self) -> tuple[str, str]:
@@ -62,12 +64,16 @@ class PlannedScaling:
 
 @dataclass
 class Plan:
-    """The checks add to `findings`, and to `lines`, which has code to paste for a finding's part."""
+    """The checks add to `findings`, and to `lines`, which has code to paste for a finding's part.
+
+    `watchers` are the workloads whose policy only watches, which are not among the `scalings`.
+    """
 
     account: Account
     stacks: list[Stack]
     endpoints: list[PlannedEndpoint] = field(default_factory=list)
     scalings: list[PlannedScaling] = field(default_factory=list)
+    watchers: list[PlannedScaling] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     lines: dict[str, list[str]] = field(default_factory=dict)
     _live: dict[str, Endpoint | None] = field(default_factory=dict)
@@ -83,7 +89,8 @@ class Plan:
         for resource in self.resources(TARGET, "AWS::SSM::Parameter"):
             with self.reading(resource.label):
                 if scaling := _target(resource) if resource.type == TARGET else _workload(resource):
-                    self.scalings.append(scaling)
+                    watches = scaling.settings and scaling.settings.observe_only
+                    (self.watchers if watches else self.scalings).append(scaling)
 
     @property
     def region(self) -> str:
@@ -175,5 +182,5 @@ def _workload(resource: Resource) -> PlannedScaling | None:
     key, settings = parsed[1], Settings.from_text(resource.get("Value"))
     endpoint = key.endpoint if key.part == "variant" else None
     return PlannedScaling(
-        resource, endpoint, key.name, settings.min_capacity, settings.max_capacity, settings.max_capacity
+        resource, endpoint, key.name, settings.min_capacity, settings.max_capacity, settings.max_capacity, settings
     )

@@ -21,6 +21,7 @@ def check_scaling(plan: Plan) -> None:
         if (first := next(each for each in plan.scalings if each.key == scaling.key)) is not scaling:
             fault = f"both {first.resource.label} and {scaling.resource.label} scale it, and would undo each other"
             plan.report(ERROR, "scaled-twice", scaling.label, f"{fault}; keep one")
+    for scaling in (*plan.scalings, *plan.watchers):
         with plan.reading(scaling.label):
             _check(plan, scaling)
 
@@ -34,6 +35,8 @@ def _check(plan: Plan, scaling: PlannedScaling) -> None:
         if imported:
             there = f"it has {', '.join(each.label for each in endpoint.parts)}" if endpoint else "check its name"
             plan.report(ERROR, "not-found", scaling.label, f"it is imported, but is not in {plan.region}; {there}")
+        return
+    if scaling in plan.watchers:
         return
     if part.scaling:
         _check_target(plan, scaling, part, part.scaling)

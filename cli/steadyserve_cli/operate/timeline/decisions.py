@@ -56,6 +56,7 @@ def decisions(part: Part, ticks: list[Tick], span: Span, *, last_tick: float | N
             or event.outcome == "resized"
             or not previous
             or previous.line["outcome"] != event.outcome
+            or previous.line.get(names.WOULD_HOLD) != tick.line.get(names.WOULD_HOLD)
             or _is_gap(previous.time, tick.time)
         ):
             in_this_run = {}
@@ -73,8 +74,9 @@ def usage_of(part: Part, controller: WorkloadStatus, ticks: list[Tick]) -> Usage
     signal = SIGNALS.get(controller.load_source or "")
     unit = signal.unit if signal else f"of its {controller.load_source}"
     unit = f"percent of one {part.kind.facts.unit[0]}'s {controller.load_source}" if unit == PERCENT else unit
-    minutes = [Minute(tick.time, tick.line.get(names.LOAD), tick.line.get(names.READY)) for tick in ticks]
-    return Usage(part.label, unit, part.kind.facts.unit[1], minutes)
+    minutes = [Minute(tick.time, *map(tick.line.get, (names.LOAD, names.READY, names.WOULD_HOLD))) for tick in ticks]
+    saving = next((tick.line["saving"] for tick in reversed(ticks) if "saving" in tick.line), None)
+    return Usage(part.label, unit, part.kind.facts.unit[1], minutes, saving)
 
 
 def _decision(part: Part, tick: Tick) -> Event:

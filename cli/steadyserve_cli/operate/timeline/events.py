@@ -41,21 +41,26 @@ class Event:
 
 @dataclass(frozen=True)
 class Minute:
-    """The total load, and the instances or copies that carried it. `None` is unknown."""
+    """The total load, and the instances or copies that carried it. `None` is unknown.
+
+    `would_hold` is the count of a policy that only watched.
+    """
 
     time: datetime
     load: float | None
     replicas: float | None
+    would_hold: float | None = None
 
 
 @dataclass(frozen=True)
 class Usage:
-    """One part's load against its capacity. `unit` is the load's."""
+    """One part's load against its capacity. `unit` is the load's, and `saving` the latest of a policy that watched."""
 
     part: str
     unit: str
     replica_unit: str
     minutes: list[Minute]
+    saving: str | None = None
 
 
 def at(unix_s: float) -> datetime:

@@ -155,7 +155,7 @@ class ComponentEndpoint(ComponentHost):
         settled: list[Scaling] = []
         resizing: list[Scaling] = []
         for component in self.components:
-            if scaling := component._unit().scaling:
+            if scaling := component._unit().scaler:
                 least, copies = scaling.min_capacity, component.copies
                 (resizing if is_token(least) or is_token(copies) or least > copies else settled).append(scaling)
         if resizing:

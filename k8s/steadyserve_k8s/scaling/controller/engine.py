@@ -47,7 +47,7 @@ class ControllerEngine:
             config["binaryData"] = {_POLICY: own_code}
         code = {"binaryData": {_CODE: controller_archive()}}
 
-        self._add_rights()
+        self._add_rights(acts=not settings.observe_only)
         # Kustomize renames a Role's resourceNames only where they match a ConfigMap. With the Deployment's name,
         # this one carries the rule for the Deployment along.
         state = self._add("ConfigMap", {}, name=self._name, id="State")
@@ -71,18 +71,18 @@ class ControllerEngine:
         group = {"name": self._own_name, "rules": prometheus_alert_rules(self._name), **collector.group_defaults}
         self._add(collector.rules, {"spec": {"groups": [group]}}, labels=labels)
 
-    def _add_rights(self) -> None:
+    def _add_rights(self, *, acts: bool) -> None:
         def rule(group: str, resource: str, *verbs: str, own: bool = True) -> Json:
             only = {"resourceNames": [self._name]} if own else {}
             return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs), **only}
 
         rules = [
-            rule("apps", "deployments/scale", "get", "patch"),
+            *([rule("apps", "deployments/scale", "get", "patch")] if acts else []),
             rule("apps", "deployments", "get"),
             rule("", "configmaps", "get", "patch"),
             # Neither a list nor a creation can be limited by name.
-            rule("autoscaling", "horizontalpodautoscalers", "list", own=False),
-            *([rule("keda.sh", "scaledobjects", "list", own=False)] if self.options.check_keda else []),
+            *([rule("autoscaling", "horizontalpodautoscalers", "list", own=False)] if acts else []),
+            *([rule("keda.sh", "scaledobjects", "list", own=False)] if acts and self.options.check_keda else []),
             rule("", "events", "create", own=False),
         ]
         self._add("ServiceAccount", {})

@@ -31,6 +31,7 @@ def settings_of(
     min_replicas: int,
     max_replicas: int,
     minimums: Sequence[ScheduledMinimum],
+    observe_only: bool,
 ) -> Settings:
     stored = policy_to_json(policy)
     policy_from_json(stored)
@@ -48,6 +49,7 @@ def settings_of(
         capacity_timeout_s=as_seconds(controller.capacity_timeout_s),
         metric_settle_s=as_seconds(controller.metric_settle_s),
         minimums=tuple(minimums),
+        observe_only=observe_only,
     )
     if objection := settings.objection:
         if objection.fatal:
