@@ -15,6 +15,10 @@ HOURS_A_MONTH = 730
 # CloudWatch's list prices in us-east-1, in US dollars, with no free tier.
 ALARM_MONTHLY_USD, DASHBOARD_MONTHLY_USD, METRIC_READ_USD = 0.10, 3.0, 0.01e-3
 
+SERVERLESS = "serverless"
+"""Stands in a price file for one GB of a serverless endpoint's memory, for an hour of work."""
+_SERVERLESS_GB_HOUR_USD = 0.072
+
 # The list covers every region, but only a few serve it.
 _LIST_REGION = "us-east-1"
 _BRIEF = Config(connect_timeout=5, read_timeout=10, retries={"total_max_attempts": 2})
@@ -96,6 +100,8 @@ class Prices:
         path.write_text(json.dumps(dict(found), indent=2) + "\n")
 
     def _look_up(self, instance_type: str, region: str) -> float:
+        if self.file is None and instance_type == SERVERLESS:
+            return _SERVERLESS_GB_HOUR_USD
         if self.file is None:
             return hourly_price(self._session, instance_type, region, "--prices")
         if instance_type not in self._own:
@@ -113,7 +119,7 @@ def _read_prices(path: Path) -> dict[str, float]:
         raise ValueError(f"{path} does not hold a JSON object; {form}")
     prices: dict[str, float] = {}
     for name, price in pairs:
-        if not (instance_types.describe(name) and is_finite(price) and price >= 0):
+        if not ((name == SERVERLESS or instance_types.describe(name)) and is_finite(price) and price >= 0):
             raise ValueError(f"{path} has {name!r:.80}: {price!r:.80}; {form}")
         if prices.setdefault(name, price) != price:
             raise ValueError(f"{path} has two prices for {name}; keep one")

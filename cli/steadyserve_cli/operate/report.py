@@ -10,6 +10,7 @@ from steadyserve_cli.operate.account import AUTOSCALING, Account
 from steadyserve_cli.operate.diagnosis import Finding, diagnose
 from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.containers import with_containers
+from steadyserve_cli.operate.endpoints.idleness import idle_findings
 from steadyserve_cli.operate.endpoints.logs import log_groups
 from steadyserve_cli.operate.model.parts import Endpoint, Part, Resize
 from steadyserve_cli.operate.model.selection import named_or_all
@@ -46,7 +47,7 @@ def status(
         part = _with_activities(account, with_containers(account, part), activities)
         parts.append(replace(part, last_resize=_last_resize(part), log_groups=log_groups(account, part)))
     found = replace(found, parts=parts)
-    return Status(found, diagnose(found, time.time()), account.unread)
+    return Status(found, [*diagnose(found, time.time()), *idle_findings(account, found)], account.unread)
 
 
 def _last_resize(part: Part) -> Resize | None:

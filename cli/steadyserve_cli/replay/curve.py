@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     found_limit: bool
 
 
-class _Band(NamedTuple):
+class Band(NamedTuple):
     """The minutes with about the same requests a minute on each replica."""
 
     rate: float
@@ -34,11 +34,14 @@ class _Band(NamedTuple):
     mean_s: float
     late: float | None
 
+    def keeps(self, goal: Goal) -> bool:
+        return self.mean_s <= goal.seconds and (self.late or 0) <= 2 * goal.budget
+
 
 def fit_curve(traffic: Sequence[Traffic], goal: Goal, stream_s: float = 0) -> Curve:
     """Return the queue that fits best, but never one that carries more than a replica was seen to."""
-    bands = _bands(traffic, goal)
-    calm = [band for band in bands if band.mean_s <= goal.seconds and (band.late or 0) <= 2 * goal.budget]
+    bands = bands_of(traffic, goal)
+    calm = [band for band in bands if band.keeps(goal)]
     if not calm:
         raise ValueError(
             f"the endpoint never kept the goal ({goal}), even in its quietest minutes; "
@@ -72,7 +75,7 @@ def fit_curve(traffic: Sequence[Traffic], goal: Goal, stream_s: float = 0) -> Cu
     return Curve(at_most(lambda rate: queue_at(rate, variation), flat_out, ceiling, goal), found_limit)
 
 
-def _bands(traffic: Sequence[Traffic], goal: Goal) -> list[_Band]:
+def bands_of(traffic: Sequence[Traffic], goal: Goal) -> list[Band]:
     """Leave out the minutes in which the fleet changed, or which began with a queue."""
     steady = [
         minute
@@ -94,11 +97,11 @@ def _bands(traffic: Sequence[Traffic], goal: Goal) -> list[_Band]:
     return [_band(group) for group in groups.values() if len(group) >= _FEWEST_IN_A_BAND] or [_band(steady)]
 
 
-def _band(minutes: list[Traffic]) -> _Band:
+def _band(minutes: list[Traffic]) -> Band:
     counted = [minute for minute in minutes if minute.late is not None]
     late = sum(minute.late or 0 for minute in counted) / sum(minute.requests for minute in counted) if counted else None
     mean_s = median(minute.mean_latency_s or 0 for minute in minutes)
-    return _Band(fmean(map(_rate, minutes)), len(minutes), mean_s, late)
+    return Band(fmean(map(_rate, minutes)), len(minutes), mean_s, late)
 
 
 def _rate(minute: Traffic) -> float:

@@ -36,7 +36,7 @@ from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
 LONGEST_STARTUP_MINUTES = 59
 # The newest minutes are still being filled.
-_UNFINISHED_MINUTES = 2
+UNFINISHED_MINUTES = 2
 
 
 class IdleError(ValueError):
@@ -82,7 +82,7 @@ def read_history(
     part = _find_part(account, endpoint, variant, component)
     kind = Kind.COMPONENT if (part.is_component if part else component) else Kind.REAL_TIME
     names = (part.endpoint, part.name) if part else (endpoint_name(endpoint), component or variant or "")
-    key, end = WorkloadKey(names[0], kind.facts.part, names[1]), int(time.time() // 60) - _UNFINISHED_MINUTES
+    key, end = WorkloadKey(names[0], kind.facts.part, names[1]), int(time.time() // 60) - UNFINISHED_MINUTES
     window = MetricWindow(account.client("cloudwatch"), 60 * (end - max(round(days * MINUTES_A_DAY), 1)), 60 * end)
     try:
         trace = _invocations(window, kind, key, part, gaps)
@@ -100,8 +100,10 @@ def read_history(
         trace=trace,
         traffic=traffic,
         stream_s=max(median(streams or [0]), 0),
-        startup_minutes=_startup_minutes(account, part, trace, traffic) if part else None,
-        set_up=None if part is None or (account.unread and not (part.scaling or part.controller)) else _set_up(part),
+        startup_minutes=startup_minutes(account, part, trace, traffic) if part else None,
+        set_up=None
+        if part is None or (account.unread and not (part.scaling or part.controller))
+        else set_up_in_words(part),
         policy=part.controller.policy if part and part.controller else None,
         instance_type=part.instance_type if part and not part.pools else None,
         component=kind is Kind.COMPONENT,
@@ -149,7 +151,7 @@ def _traffic(
     return minutes
 
 
-def _startup_minutes(account: Account, part: Part, trace: Trace, traffic: list[Traffic]) -> int | None:
+def startup_minutes(account: Account, part: Part, trace: Trace, traffic: list[Traffic]) -> int | None:
     """Return the median time from an order for more replicas until they served."""
     counts = [minute.replicas for minute in traffic]
     seconds = []
@@ -170,7 +172,7 @@ def _startup_minutes(account: Account, part: Part, trace: Trace, traffic: list[T
     return min(ceil(median(seconds) / 60), LONGEST_STARTUP_MINUTES) if seconds else None
 
 
-def _set_up(part: Part) -> str:
+def set_up_in_words(part: Part) -> str:
     """Return who really scales a part, and how."""
     if controller := part.acting_controller:
         numbers = {name: value for name, value in controller.settings.items() if isinstance(value, int | float)}
@@ -184,6 +186,8 @@ def _set_up(part: Part) -> str:
         ]
         words += [plural(len(scaling.schedules), "schedule")] * bool(scaling.schedules)
         words += [f"paused for {suspensions(scaling.suspended)}"] * bool(scaling.suspended)
+    elif part.managed_instances:
+        words = [f"{part.managed_instances[0]} to {part.count(part.managed_instances[1])}", "managed by SageMaker"]
     else:
         words = [
             part.count(part.current),

@@ -7,7 +7,7 @@ from itertools import cycle
 from pathlib import Path
 
 from steadyserve_cli.replay.charts import cost_chart, demand_chart
-from steadyserve_cli.replay.findings import Findings, has_star
+from steadyserve_cli.replay.findings import Findings, Headline, has_star
 from steadyserve_cli.replay.outcome import BAD_MINUTE_SHARE, Outcome
 from steadyserve_cli.replay.ways import AS_IT_RAN, HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE
 from steadyserve_cli.simulation.contenders import FIXED, FORECAST, FORESIGHT, TARGET_TRACKING
@@ -45,26 +45,29 @@ def check_report_path(path: Path) -> None:
         raise ValueError(f"--report is {str(path)!r}, which cannot be written; choose another place")
 
 
-def write_report(findings: Findings, path: Path) -> None:
-    path.write_bytes(_render(findings).encode(errors="replace"))
-
-
-def _render(findings: Findings) -> str:
-    title = escape(f"{findings.title}: {findings.scenario.trace.name}")
-    reading = findings.scenario.trace.notes
-    notes = [note for note in findings.notes() if note not in reading]
-    return f"""<!doctype html>
+def write_page(path: Path, title: str, body: str) -> None:
+    page = f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
+<title>{escape(title)}</title>
 <style>{files(__package__).joinpath("report.css").read_text(encoding="utf-8")}</style>
 </head>
 <body>
-<h1>{title}</h1>
-{_advice(findings)}
-{f"<h2>Before you decide</h2>{_list(notes)}" if notes else ""}
+<h1>{escape(title)}</h1>
+{body}
+</body>
+</html>
+"""
+    path.write_bytes(page.encode(errors="replace"))
+
+
+def write_report(findings: Findings, path: Path) -> None:
+    reading = findings.scenario.trace.notes
+    notes = [note for note in findings.notes() if note not in reading]
+    body = f"""{_advice(findings)}
+{f"<h2>Before you decide</h2>{bullets(notes)}" if notes else ""}
 <h2>What was compared</h2>
 {_comparison(findings)}
 <h2>Requests against capacity</h2>
@@ -72,22 +75,24 @@ def _render(findings: Findings) -> str:
 <h2>What the words mean</h2>
 {_glossary(findings)}
 <h2>How this was worked out, and its limits</h2>
-{_list([*findings.terms(), *reading, *_limits(findings)])}
-</body>
-</html>
-"""
+{bullets([*findings.terms(), *reading, *_limits(findings)])}"""
+    write_page(path, f"{findings.title}: {findings.scenario.trace.name}", body)
+
+
+def cards(headlines: list[Headline]) -> str:
+    shown = "".join(
+        f'<div class="card{" bad" if figure == "Missed" else ""}"><div class="small">{escape(label)}</div>'
+        f'<div class="figure">{escape(figure)}</div><div>{escape(detail)}</div></div>'
+        for label, figure, detail in headlines
+    )
+    return f'<div class="cards">{shown}</div>'
 
 
 def _advice(findings: Findings) -> str:
-    cards = "".join(
-        f'<div class="card{" bad" if figure == "Missed" else ""}"><div class="small">{escape(label)}</div>'
-        f'<div class="figure">{escape(figure)}</div><div>{escape(detail)}</div></div>'
-        for label, figure, detail in findings.headlines()
-    )
     code = "\n".join(findings.recommended.code) if findings.recommended else ""
     lines = f"<h2>The lines to deploy on {findings.scenario.platform.title}</h2><pre>{escape(code)}</pre>"
     return (
-        f'<div class="cards">{cards}</div>'
+        f"{cards(findings.headlines())}"
         '<p class="small">These are estimates, from a simulation of the recorded traffic. A replica is one running '
         f"copy of the model.</p>{lines if code else ''}"
     )
@@ -201,5 +206,5 @@ def _limits(findings: Findings) -> list[str]:
     ]
 
 
-def _list(items: list[str]) -> str:
+def bullets(items: list[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"

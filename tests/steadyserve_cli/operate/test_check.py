@@ -26,6 +26,7 @@ from tests.support.moto.operated_account import (
     target_of,
     variant,
 )
+from tests.support.price_list import price_answer
 from tests.support.training.pipelines import declare
 
 ARCHIVE = "s3://models/model.tar.gz"
@@ -41,6 +42,9 @@ def account(aws):
     aws.client("ecr").create_repository(repositoryName="ours")
     aws.add_aws_images()
     aws.add_quotas()
+    prices = {"ml.c5.large": 0.1, "ml.c5.xlarge": 0.2, "ml.c5.2xlarge": 0.4, "ml.g5.xlarge": 0.5, "ml.p4d.24xlarge": 30}
+    listed = {("us-east-1", name): price for name, price in prices.items()}
+    aws.answer("pricing", "GetProducts", lambda **query: price_answer(listed, query))
 
 
 @pytest.fixture
@@ -511,3 +515,19 @@ def test_watchers_in_the_app_and_in_the_account_are_no_second_writers(aws, stack
     aws.add_controller(settings={"observe_only": True})
     imported(stack).auto_scale(max_capacity=5).scale_on_cpu(percent=70).scale_with(Hysteresis(4), observe_only=True)
     assert found() == []
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "codes", "words"),
+    [
+        ("ml.c5.2xlarge", [], ""),
+        ("ml.p4d.24xlarge", ["raises-bill?"], "from $292.00 to $43,800.00 a month"),
+        ("ml.g5.48xlarge", ["bill-unknown?"], "moves to 2 ml.g5.48xlarge"),
+    ],
+)
+def test_a_move_that_raises_the_bill_a_lot(aws, stack, found, instance_type, codes, words):
+    serve(stack, instance_type=instance_type).auto_scale(max_capacity=4).scale_with(Hysteresis(target=4))
+    aws.add_endpoint()
+    aws.add_quotas({f"{instance_type} for endpoint usage": 100})
+    deployed(aws)
+    assert (found(), words in found.text) == (codes, True)
