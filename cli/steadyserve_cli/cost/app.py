@@ -22,7 +22,6 @@ from steadyserve_control.spec.built_in_policies import (
     CONTROLLER_SHARED_USD,
 )
 from steadyserve_control.spec.names import PARAMETER_ROOT
-from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.tracking import TRACKING
 
 _ALARM, _DASHBOARD = "AWS::CloudWatch::Alarm", "AWS::CloudWatch::Dashboard"
@@ -121,7 +120,7 @@ def _lines(plan: Plan, prices: Prices) -> Iterator[Line]:
             yield from _instances(plan, endpoint, prices)
     for stack in plan.stacks:
         with plan.reading(f"the controller and the alarms of {stack.path}"):
-            for item, dollars in (*_controllers(stack), *_monitoring(stack)):
+            for item, dollars in (*_controllers(plan, stack), *_monitoring(stack)):
                 yield from (Line(stack.path, item, "dollars", end, dollars, 1) for end in Range._fields if dollars)
 
 
@@ -136,16 +135,18 @@ def _instances(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> Iterato
                 yield Line(endpoint.resource.stack.path, item, instance_type, end, count, costs[instance_type])
 
 
-def _controllers(stack: Stack) -> Iterator[tuple[str, float]]:
+def _controllers(plan: Plan, stack: Stack) -> Iterator[tuple[str, float]]:
     """A controller's alarms are counted with the others. A user's own policy costs about what our plainest does."""
     tables = set()
-    for resource in stack.resources(_PARAMETER):
-        if PARAMETER_ROOT in str(resource.properties.get("Name")):
-            tables.add(resource.get("Name").removeprefix(PARAMETER_ROOT).split("/")[1])
-            policies = Settings.from_text(resource.get("Value")).each_policy
-            plainest = min(CONTROLLER_MONTHLY_USD.values())
-            dearest = max(CONTROLLER_MONTHLY_USD.get(each.policy_name, plainest) for each in policies)
-            yield "controller", dearest - CONTROLLER_SHARED_USD
+    plainest = min(CONTROLLER_MONTHLY_USD.values())
+    for workload in (*plan.scalings, *plan.watchers):
+        if workload.settings and workload.resource.stack is stack:
+            tables.add(workload.resource.get("Name").removeprefix(PARAMETER_ROOT).split("/")[1])
+            names = [each.policy_name for each in workload.settings.each_policy]
+            yield (
+                "controller",
+                max(CONTROLLER_MONTHLY_USD.get(name, plainest) for name in names) - CONTROLLER_SHARED_USD,
+            )
     yield "controller", len(tables) * (CONTROLLER_SHARED_USD - CONTROLLER_ALARMS_USD)
 
 

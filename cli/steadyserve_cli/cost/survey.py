@@ -26,7 +26,7 @@ class Finding:
         worth = "The saving is unknown" if saving is None else f"This saves {format_dollars(saving)} a month"
         if saving and saving < 0:
             worth = f"This costs {format_dollars(-saving)} a month more"
-        return f"{self.part}, {self.verdict}: {self.why}." + f" {worth}:" * bool(self.fix)
+        return f"{self.verdict.capitalize()} ({self.part}): {self.why}." + f" {worth}:" * bool(self.fix)
 
 
 @dataclass
@@ -85,8 +85,8 @@ class Survey:
     def headlines(self) -> list[Headline]:
         def headline(label: str, figure: str, detail: str) -> Headline:
             amount, left_out = getattr(self, figure), self._left_out(figure)
-            rest = f" It is unknown for {' and '.join(left_out)}." * bool(left_out)
-            words = "Unknown" if amount is None else f"{'At least ' * bool(left_out)}{format_dollars(amount)} a month"
+            rest = f" It leaves out what is unknown: {' and '.join(left_out)}." * bool(left_out)
+            words = "Unknown" if amount is None else f"{format_dollars(amount)} a month"
             return Headline(label, words, detail + rest)
 
         verdicts = Counter(each.verdict for each in self.endpoints)

@@ -96,8 +96,8 @@ def judge(account: Account, endpoint: Endpoint, usage: Usage, terms: Terms) -> V
     if best is None:
         return Verdict(SLOW, f"{seen}, and no replay kept the goal; `steadyserve tune --endpoint` tries more", None)
     why = (
-        f"{seen}, and {load}; replayed, {sum(best.run.billed) / len(ran):.1f} replicas on average, "
-        f"where it ran {sum(ran) / len(ran):.1f}, leave {sum(best.run.late) / trace.total:.2%} late"
+        f"{seen}, and {load}. It ran {sum(ran) / len(ran):.1f} replicas on average; the replay runs "
+        f"{sum(best.run.billed) / len(ran):.1f}, with {sum(best.run.late) / trace.total:.2%} late"
     )
     today = Outcome(AS_IT_RAN, scenario, Run(ran, ran, [minute.late or 0 for minute in traffic]))
     top, whole = 1.05 * max(trace.peak, carried * max(*ran, *best.run.ready)), range(len(ran))
@@ -112,12 +112,12 @@ def _own_goal(part: Part) -> Goal | None:
 
 
 def _standard(traffic: list[Traffic], goal: Goal, *, is_named: bool) -> _Standard:
-    """Without a named goal, as many may be late as are today, so only failures can miss it."""
+    """Without a named goal, as many may be late as are today, unless too many of them fail."""
     total = sum(minute.requests for minute in traffic if minute.late is not None) or 1
     late = sum(minute.late or 0 for minute in traffic) / total
     failed = sum(minute.refused or 0 for minute in traffic) / total
-    if not is_named:
-        goal = replace(goal, percent=100 - 100 * max(goal.budget, late - failed * (failed > goal.budget)))
+    if not is_named and failed <= goal.budget:
+        goal = replace(goal, percent=100 - 100 * max(goal.budget, late))
     return _Standard(goal, late)
 
 
@@ -149,7 +149,7 @@ def _cheapest(part: Part, scenario: Scenario, bands: list[Band]) -> Outcome | No
 
 def _fix(account: Account, endpoint: Endpoint, part: Part, best: Outcome) -> list[str]:
     """What a stack deployed is changed in its code, since the next deploy would undo a command."""
-    if part.controller or (part.scaling.stack if part.scaling else endpoint.stack):
+    if part.writing_controllers or (part.scaling.stack if part.scaling else endpoint.stack):
         return ["# In its stack, in place of any scaling that it has:", *best.code]
     bounds, region = best.scenario.fleet.bounds, f"--region {account.session.region_name}"
     if "replicas" in best.settings:

@@ -101,6 +101,14 @@ def test_a_named_latency_that_is_missed_gets_a_fix_that_keeps_it(one):
     assert replayed(found["findings"][0]["fix"][0], daily(3300))[1](0.3) < 0.01
 
 
+def test_an_overloaded_fleet_is_not_held_to_its_own_bad_days(one):
+    [finding] = one(Past(daily(4000), fixed(3)))["findings"]
+    assert finding["verdict"] == "missing latency"
+    assert (
+        replayed(finding["fix"][0], daily(4000))[1](float(re.search(r"over (\d+) ms", finding["why"])[1]) / 1000) < 0.01
+    )
+
+
 @pytest.mark.parametrize(
     ("past", "line"),
     [(Past(daily(600)), "--latency 50ms"), (Past(daily(600), server=lambda _: Answers(refused_share=0.2)), "")],
@@ -161,7 +169,7 @@ def test_failures_are_unknown_and_the_scan_goes_on_dearest_first(run):
     assert (found["monthly_usd"], found["complete"], found["unread_regions"]) == (657, False, ["ap-south-1"])
     text = run(endpoints, regions, denied=["ap-south-1"])
     assert (
-        "Total: At least $657.00 a month. That is for 5 endpoints. It is unknown for 3 endpoints and ap-south-1."
+        "Total: $657.00 a month. That is for 5 endpoints. It leaves out what is unknown: 3 endpoints and ap-south-1."
         in text
     )
     assert "Under a Savings Plan" in text

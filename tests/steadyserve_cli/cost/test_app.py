@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from steadyserve import Endpoint, Hysteresis, LatencyGoal, ServerlessEndpoint, TensorFlowModel
 from steadyserve_cli.commands import cost
 from steadyserve_cli.main import main
+from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
 from tests.support.environment import ROOT
 from tests.support.price_list import price_answer
 
@@ -41,6 +42,12 @@ def mixed(app):
     theirs = Endpoint.from_endpoint_name(other, "Theirs", "theirs", instance_type="ml.c5.xlarge")
     theirs.auto_scale(max_capacity=7).scale_on_invocations(per_minute=600)
     cdk.CfnResource(other, "Nat", type="AWS::EC2::NatGateway", properties={"SubnetId": "subnet-12345678"})
+
+
+def watched(app):
+    stack = cdk.Stack(app, "Serving")
+    endpoint = Endpoint(stack, "Endpoint", model=model(stack), instance_type="ml.c5.xlarge", initial_instance_count=3)
+    endpoint.auto_scale(max_capacity=20).scale_with(Hysteresis(target=4), observe_only=True)
 
 
 def plain(app):
@@ -71,6 +78,7 @@ def folder(tmp_path_factory):
         "cdk.out": lambda app: tracked(app, most=20),
         "pools.out": lambda app: tracked(app, fallback_instance_types=["ml.c5.4xlarge", "ml.c5.2xlarge"]),
         "mixed.out": mixed,
+        "watched.out": watched,
         "plain.out": plain,
     }.items():
         build(app := cdk.App(outdir=str(folder / name)))
@@ -123,6 +131,11 @@ def test_each_stack_has_its_controller_and_what_is_left_out_is_named(run):
         "1 EC2::Nat",
     ):
         assert words in " ".join(found["left_out"])
+
+
+def test_a_policy_that_only_watches_adds_its_controller_and_no_instances(run):
+    bill = pytest.approx(3 * 146 + CONTROLLER_MONTHLY_USD["Hysteresis"])
+    assert run("--app watched.out --prices prices.json --json")["monthly_usd"] == ends(bill, bill)
 
 
 def test_a_count_that_is_not_known_makes_the_bill_unknown(run):
