@@ -155,7 +155,12 @@ def test_a_last_page_that_is_partial_is_refused(aws, run):
 )
 def test_today_is_whoever_really_scales_it(aws, document, tracks, paused, set_up):
     controller = SimpleNamespace(
-        policy="LatencyGoal", settings={"seconds": 1.5}, paused=paused, conflict=False, last_resize=None
+        policy="LatencyGoal",
+        settings={"seconds": 1.5},
+        paused=paused,
+        conflict=False,
+        last_resize=None,
+        observe_only=False,
     )
     aws.part = replace(aws.part, controller=controller, scaling=aws.part.scaling if tracks else None)
     assert document("replay --endpoint ranker --capacity 400 --target 300")["today"]["set_up"] == set_up
