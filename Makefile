@@ -14,11 +14,15 @@ CHECKERS := .tools/checkers/.installed
 # Programs that we check against need versions that conflict, so each list gets an environment of its own.
 TOOLS := $(patsubst requirements/%.txt,.tools/%/.installed,$(wildcard requirements/*.txt))
 
-.PHONY: synth test integration aws-check lint docs bench snapshots clean
+.PHONY: synth demo test integration aws-check lint docs bench snapshots clean
 
 synth: $(APP)
 	AWS_EC2_METADATA_DISABLED=true cdk synth --quiet --no-notices
 	CDK8S_CHECK_UPGRADE=false cdk8s synth
+
+demo: .venv/.app
+	@mkdir -p build
+	@$(BIN)/steadyserve demo --report build/demo.html
 
 test: $(DEV) $(CHECKERS)
 	$(BIN)/pytest -n auto --dist loadfile --ignore tests/integration

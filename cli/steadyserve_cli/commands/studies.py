@@ -1,4 +1,4 @@
-"""The commands that simulate recorded traffic: `replay` and `tune`."""
+"""The commands that simulate recorded traffic: `replay`, `tune` and `demo`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from steadyserve_cli.aws_options import one_line_errors
 from steadyserve_cli.commands.study_options import study_options
 from steadyserve_cli.terminal.lines import echo_json
 from steadyserve_cli.terminal.options import POSITIVE
@@ -78,3 +79,22 @@ def tune(study: Study, as_json: bool, report: Path | None) -> None:
         study_view.echo_findings(findings)
         study_view.echo_recommendation(findings)
     study_view.save_report(findings, report)
+
+
+@click.command()
+@click.option(
+    "--report", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.html", help="Also write a page."
+)
+def demo(report: Path | None) -> None:
+    """Simulate LatencyGoal beside AWS's recipe, with no account."""
+    from steadyserve_cli.replay import demo
+    from steadyserve_cli.replay.report import check_report_path
+    from steadyserve_cli.terminal import study_view
+
+    with one_line_errors():
+        if report:
+            check_report_path(report)
+        findings = demo.demo()
+        study_view.echo_findings(findings)
+        study_view.echo_recommendation(findings)
+        study_view.save_report(findings, report)

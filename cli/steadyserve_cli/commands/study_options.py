@@ -148,10 +148,12 @@ def _check_usage(options: dict[str, Any]) -> None:
 
 def _take_study(options: dict[str, Any]) -> Study:
     """Build the study, and remove the options that went into it."""
+    from steadyserve_cli.replay.demo import embedded_study
     from steadyserve_cli.replay.study import Gatherer, Given
     from steadyserve_control.policy import Bounds
 
-    take = options.pop
+    source, take = click.get_current_context().get_parameter_source, options.pop
+    is_bare = all(source(name) is click.core.ParameterSource.DEFAULT for name in options.keys() - {"as_json", "report"})
     percent, budget = take("percent"), take("budget")
     budget = budget if percent is None else round(100 - percent, 9)
     options |= {
@@ -160,7 +162,8 @@ def _take_study(options: dict[str, Any]) -> Study:
         "budget": None if budget is None else budget / 100,
     }
     session = functools.cache(functools.partial(open_session, take("profile"), take("region")))
-    return Gatherer(Given(**{field.name: take(field.name) for field in fields(Given)}), session).study()
+    given = Given(**{field.name: take(field.name) for field in fields(Given)})
+    return embedded_study() if is_bare else Gatherer(given, session).study()
 
 
 def take_hints(options: dict[str, Any]) -> Hints:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
-from steadyserve_cli.replay.ways import NEAR_TIE
+from steadyserve_cli.replay.ways import LATENCY_GOAL, NEAR_TIE
 from steadyserve_cli.simulation.contenders import FIXED
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 from steadyserve_cli.words import format_dollars, format_rate, format_share, plural
@@ -124,6 +124,7 @@ class Findings:
     def _goal_headline(self, best: Outcome) -> Headline:
         scenario, score = self.scenario, best.score(self.checked)
         where = "on traffic held back as a check" if self.has_check else "with settings chosen in hindsight"
+        where = "with no settings to choose" if best.name == LATENCY_GOAL and not self.has_check else where
         detail = f"The goal is {scenario.aim}. The result is {score.missed:.2%} {scenario.missed}, {where}."
         if spell := best.longest_bad_spell(self.scored):
             detail += f" The longest bad spell lasts {plural(spell, 'minute')}."

@@ -175,3 +175,18 @@ def test_more_queues_than_are_simulated_are_refused(run, document, loadtest):
     assert (outcome.exit_code, outcome.stdout) == (1, "")
     assert re.search(r"takes [\d,]{10,11} replicas, and queues are simulated for at most 10,000", outcome.stderr)
     assert document(line, [5000] * 20)["max"] == 10_000
+
+
+def test_the_demo_shows_both_bills_and_says_that_it_is_a_simulation(run):
+    printed = run("demo --report demo.html").stdout
+    bills = re.findall(r"^(LatencyGoal|AWS target tracking) .*\$([\d,.]+) +(\*?)", printed, re.M)
+    [(_, ours, missed), (_, theirs, _)] = bills
+    assert (float(ours.replace(",", "")) < float(theirs.replace(",", "")), missed) == (True, "")
+    page = Path("demo.html").read_text()
+    assert all("This is a simulation" in text and ours in text and theirs in text for text in (printed, page))
+    assert page.count("<svg") == 7
+
+
+@pytest.mark.parametrize("command", ["replay", "tune"])
+def test_no_arguments_include_latency_goal(run, command):
+    assert re.search(r"^LatencyGoal +\$", run(command).stdout, re.M)
