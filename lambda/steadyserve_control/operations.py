@@ -41,7 +41,7 @@ class WorkloadStatus:
         table: The controller's DynamoDB table. Its name starts with the stack's.
         parameter: The SSM parameter that holds the deployed settings.
         policy: The policy's class, such as ``Hysteresis``.
-        load_source: ``in_flight``, ``invocations``, ``cpu``, ``gpu``, ``queue`` or ``metric``.
+        load_source: The name of its ``Load``, such as ``in_flight`` or ``metric``.
         settings: All that can be changed live, as the next tick will use it: ``min_capacity``, ``target`` and so on.
         deployed: The same settings as they were deployed.
         overrides: Those that an operator changed.

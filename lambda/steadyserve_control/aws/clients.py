@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from botocore.config import Config
 
+from steadyserve_control.aws.promql import SignedQueries
+
 if TYPE_CHECKING:
     from boto3 import Session
     from mypy_boto3_application_autoscaling import ApplicationAutoScalingClient
@@ -37,6 +39,10 @@ class Clients:
     @cached_property
     def cloudwatch(self) -> CloudWatchClient:
         return self._session.client("cloudwatch", config=_config(2))
+
+    @cached_property
+    def promql(self) -> SignedQueries:
+        return SignedQueries(self._session, self.cloudwatch.meta.endpoint_url)
 
     @cached_property
     def autoscaling(self) -> ApplicationAutoScalingClient:

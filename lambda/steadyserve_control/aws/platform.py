@@ -2,8 +2,8 @@
 
 from steadyserve_control.aws.clients import Clients
 from steadyserve_control.aws.dynamodb import Table
+from steadyserve_control.aws.engines import SageMakerLoads
 from steadyserve_control.aws.fleet import SageMakerFleet
-from steadyserve_control.aws.load import CloudWatchLoads
 from steadyserve_control.aws.parameter_store import ParameterFolder
 from steadyserve_control.loop.ports import Clock, Ports, Reporter
 from steadyserve_control.spec.names import parameter_folder
@@ -19,7 +19,7 @@ def aws_ports(
         settings=ParameterFolder(clients.ssm, parameter_folder(table_name)),
         store=Table(clients.dynamodb, table_name),
         fleet=SageMakerFleet(clients, clock),
-        loads=CloudWatchLoads(clients, clock.time()),
+        loads=SageMakerLoads(clients, clock),
         reporter=reporter,
         log=log_group,
     )

@@ -71,7 +71,7 @@ class Figures(NamedTuple):
             return rest
         load = values.get(pod.LOAD_QUERY)
         if self.usage:
-            factor, note = _filling_in(values.get("measured"), expected)
+            factor, note = _filling_in(values.get("measured"), expected, self.pods)
             return rest._replace(load=load * factor if load is not None and factor else None, note=note or rest.note)
         if load is None:
             return rest._replace(note="the query gives no value")
@@ -84,7 +84,7 @@ class Figures(NamedTuple):
 
     def _servers_reading(self, values: _Values, answers: Answers, ready: int, expected: int) -> Reading:
         pods, full, stalled = (values.get(name, 0) for name in ("pods", "full", "stalled"))
-        factor, note = _filling_in(pods, expected)
+        factor, note = _filling_in(pods, expected, self.pods)
         saturated = full + stalled > 0 and full + stalled >= (pods + stalled) / 2
         if saturated:
             note = f"{full + stalled:g} pods have no thread free, so their queues are hidden"
@@ -247,11 +247,11 @@ def _by_edge(buckets: Sequence[Sample], times: Histogram, factor: float) -> dict
     return {edge: sum(counts) if sum(counts) <= total * 1.001 else max(counts) for edge, counts in spellings.items()}
 
 
-def _filling_in(reporting: float | None, expected: int) -> tuple[float | None, str]:
+def _filling_in(reporting: float | None, expected: int, pods: PodQueries) -> tuple[float | None, str]:
     """Return what to multiply a sum over the reporting pods by, or ``None`` if too few report, and a note."""
     if reporting and reporting >= expected:
         return 1, ""
     if not expected:
         return None, ""
-    note = f"Prometheus has fresh metrics of {reporting or 0:g} of the {expected} ready pods"
+    note = f"{pods.store} has fresh metrics of {reporting or 0:g} of the {expected} ready {pods.replicas}"
     return (expected / reporting if reporting and reporting >= _LEAST_SHARE_REPORTING * expected else None), note

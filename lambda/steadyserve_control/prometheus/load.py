@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import dropwhile
 
 from steadyserve_control.loop.ports import Clock, LoadQuery, Reading
@@ -21,6 +22,7 @@ class QueriedLoads(ABC):
     _windows: Sequence[tuple[float, float]] = ((60, 0), (LONG_WINDOW_S, 0))
     """Each window to try, the best first: its length, and how much earlier than the settle time it ends."""
     _history_budget_s = 30
+    _queries_at_once = 1
 
     def __init__(self, prometheus: Prometheus, clock: Clock) -> None:
         self._prometheus, self._clock = prometheus, clock
@@ -89,7 +91,10 @@ class QueriedLoads(ABC):
 
     def _ask(self, queries: Mapping[str, str], start: float, count: int = 1) -> list[Answers]:
         """Return the answers for each minute. A query that has two names is sent once."""
-        columns = {text: self._prometheus.minutes(text, start, count) for text in dict.fromkeys(queries.values())}
+        texts = list(dict.fromkeys(queries.values()))
+        with ThreadPoolExecutor(self._queries_at_once) as pool:
+            answers = pool.map(lambda text: self._prometheus.minutes(text, start, count), texts)
+            columns = dict(zip(texts, answers, strict=True))
         return [{name: columns[text][minute] for name, text in queries.items()} for minute in range(count)]
 
 

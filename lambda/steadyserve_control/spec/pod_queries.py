@@ -21,6 +21,8 @@ _LONG_WINDOWS = 8
 # A pod that has answered more than this many seconds' worth before its first scrape was at work unobserved.
 _YOUNG_S = 120
 _STALLED_SCRAPE_S = 2
+# A rate is drawn out to the window's end only across 1.1 times the interval, which is a minute at most.
+_OVERDUE_S = 66
 _LONGEST_GAP = "[10m]"
 
 
@@ -72,6 +74,9 @@ class PodQueries:
     window_s: float = 120
     exact: bool = False
 
+    store: ClassVar[str] = "Prometheus"
+    replicas: ClassVar[str] = "pods"
+    """With ``store``, the words for a note."""
     _pod: ClassVar[str] = "pod"
     """The labels that tell one replica from another."""
 
@@ -148,7 +153,7 @@ class PodQueries:
     def reporting(self) -> str:
         """A value for each pod whose rates hold: it has two scrapes in the window, and the latest is not overdue."""
         latest, scrapes = self._over("timestamp", self._heartbeat, ""), self._over("count_over_time", self._heartbeat)
-        return self._each(f"(time() - {latest}) * ({scrapes} >= 2) <= {self.window_s:g}", "count")
+        return self._each(f"(time() - {latest} <= {_OVERDUE_S}) * ({scrapes} >= 2) <= {self.window_s:g}", "count")
 
     def stalled(self) -> str:
         """A value for each pod whose scrapes have begun to time out.

@@ -14,6 +14,7 @@ from steadyserve_control.spec.checks import (
     check_range,
     is_finite,
 )
+from steadyserve_control.spec.endpoint_queries import OWN_QUERY
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import SERVERS
@@ -24,7 +25,8 @@ SETTINGS_FORMAT = 3
 _FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3, "observe_only": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
-LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), *ENGINE_SIGNALS, "queue", "metric")
+_OTHER_SOURCES = ("queue", "metric", OWN_QUERY)
+LOAD_SOURCES = (*(name for name, signal in SIGNALS.items() if signal.totals), *ENGINE_SIGNALS, *_OTHER_SOURCES)
 MAX_METRIC_SETTLE_S = 900
 _LIVE_SETTINGS = ("min_capacity", "max_capacity", "max_failures", "capacity_timeout_s", "metric_settle_s")
 
@@ -37,7 +39,8 @@ class LoadSettings:
         source: One of ``LOAD_SOURCES``.
         devices: For ``cpu`` and ``gpu``, how many of them an instance has.
         queue_url: For ``queue``, the SQS queue.
-        queries: For ``metric``, CloudWatch's ``MetricDataQueries``. The first one is the load.
+        queries: For ``metric``, CloudWatch's ``MetricDataQueries``. The first one is the load. For
+            ``prometheus``, one with its PromQL under ``Expression``.
         period_s: The length of one datapoint.
         per_replica: Whether the metric is one replica's share, rather than the total.
         missing_is_idle: Whether a metric without datapoints means no load, rather than an unknown load.
@@ -61,7 +64,7 @@ class LoadSettings:
         if self.source == "queue" and not (self.queue_url and isinstance(self.queue_url, str)):
             raise ValueError(f"queue_url is {self.queue_url!r}; give the queue's URL")
         named = [isinstance(query, dict) and "Id" in query for query in self.queries]
-        if self.source == "metric" and not (named and all(named)):
+        if self.source in ("metric", OWN_QUERY) and not (named and all(named)):
             raise ValueError(f"queries is {self.queries!r}; give CloudWatch metric data queries, the load first")
 
     def to_json(self) -> dict[str, Any]:
@@ -77,7 +80,7 @@ class Settings:
     ``policy`` stays in its stored form, so that reading settings never imports a user's class. ``kind`` is one
     of ``KINDS`` on SageMaker. On another platform it is the ``part`` in the workload's key, such as ``deployment``.
     ``also`` holds any further policies, each with its own load. The highest count that one of them wants wins.
-    ``server`` names a row of ``spec.model_servers``, where that changes which of SageMaker's requests count as late.
+    ``server`` names a row of ``spec.model_servers``, where its metrics are read or it changes what counts as late.
     ``partial`` marks settings of which this release could not read all.
     With ``observe_only``, the policies decide for a fleet that exists only in the record.
     """

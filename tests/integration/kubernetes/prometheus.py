@@ -35,7 +35,7 @@ class Past:
 
 
 @contextmanager
-def running_prometheus(folder, config=None, past=None):
+def running_prometheus(folder, config=None, past=None, more_flags=()):
     """Yield its address."""
     folder.mkdir(exist_ok=True)
     if past is not None:
@@ -43,6 +43,7 @@ def running_prometheus(folder, config=None, past=None):
     (folder / "prometheus.yml").write_text(json.dumps(config or {}))
     address = f"127.0.0.1:{free_port()}"
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    flags += more_flags
 
     def is_ready():
         assert process.poll() is None, (folder / "log").read_text()

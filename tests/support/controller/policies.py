@@ -127,6 +127,17 @@ class Watcher:
 
 
 @dataclass(frozen=True)
+class TokenWatcher(Watcher):
+    latency_goal_s: float | None = 1
+    first_chunk: bool = True
+    between_tokens_s: float | None = 0.05
+
+    @property
+    def traits(self):
+        return Traits(between_tokens_s=self.between_tokens_s)
+
+
+@dataclass(frozen=True)
 class BadLearner(Learner):
     def warm_up(self, history):
         if history:
