@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aws_cdk import CfnResource
+from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
@@ -30,6 +31,7 @@ class ScalingSubject:
         streams: Whether its model is known to stream its answers.
         slowest_start_s: How long SageMaker may take to bring a replica into service; 0 if it has the usual limits.
         server: What its model runs on, if that is known.
+        config: Its endpoint's configuration; `None` for an imported endpoint.
     """
 
     kind: Kind
@@ -49,6 +51,7 @@ class ScalingSubject:
     streams: bool = False
     slowest_start_s: float = 0
     server: ModelServer | None = None
+    config: CfnEndpointConfig | None = None
 
     @property
     def name(self) -> str:

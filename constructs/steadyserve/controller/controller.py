@@ -27,6 +27,7 @@ from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec import names
+from steadyserve_control.spec.endpoint_queries import READ_ACTION
 from steadyserve_control.spec.kinds import canonical
 from steadyserve_control.spec.signatures import ConstructorSignature
 
@@ -174,8 +175,7 @@ class Controller(Construct):
     ) -> None:
         """Take on a workload and ship its policy's code, or raise ``ValueError``."""
         self.check_room(workload, key)
-        for module in policy_modules:
-            self._asset.include(module)
+        self.ship(policy_modules)
         self._owners[canonical(str(key))] = workload.node.path
         endpoint = canonical(key.endpoint)
         if key.part == "variant" and self._endpoint_watched.setdefault(endpoint, observe_only) != observe_only:
@@ -185,6 +185,16 @@ class Controller(Construct):
                 "This controller scales one variant of the endpoint and only watches another. IAM cannot tell variants "
                 "apart, so its role may resize both; give the one that is watched a Controller of its own.",
             )
+
+    def ship(self, policy_modules: Iterable[str]) -> None:
+        """Put the code of a user's policy into the Lambda."""
+        for module in policy_modules:
+            self._asset.include(module)
+
+    def allow_promql(self) -> None:
+        """Let the Lambda query CloudWatch's PromQL endpoint."""
+        listing = Permission((READ_ACTION,), ("*",), "It only reads, and IAM cannot limit it to an endpoint.")
+        StackState.of(self).once((READ_ACTION, self.node.path), lambda: self._setup.allow([listing]))
 
     def allow(self, actions: Sequence[str], arns: Sequence[str]) -> None:
         """Let the Lambda reach an endpoint, a component or a queue."""

@@ -11,7 +11,9 @@ from aws_cdk import aws_sqs as sqs
 
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.endpoint_queries import OWN_QUERY
 from steadyserve_control.spec.metrics import metric_of
+from steadyserve_control.spec.pod import LOAD_QUERY
 from steadyserve_control.spec.settings import LoadSettings
 from steadyserve_control.spec.signals import SIGNALS
 
@@ -45,6 +47,28 @@ class Load:
     def gpu(cls) -> Load:
         """Percent of the GPUs that a replica's model works on: ``target=70`` means 70% however many there are."""
         return cls(LoadSettings("gpu"))
+
+    @classmethod
+    def waiting(cls) -> Load:
+        """Requests that wait in the queue of vLLM or SGLang. It is 0 until the replicas are full."""
+        return cls(LoadSettings("waiting"))
+
+    @classmethod
+    def kv_cache(cls) -> Load:
+        """Percent of a replica's KV cache that vLLM or SGLang has in use."""
+        return cls(LoadSettings("kv_cache"))
+
+    @classmethod
+    def tokens(cls) -> Load:
+        """Tokens that vLLM or SGLang reads and writes in a minute."""
+        return cls(LoadSettings("tokens"))
+
+    @classmethod
+    def prometheus(cls, query: str) -> Load:
+        """PromQL on CloudWatch that gives one number, the total over all replicas. No result is an unknown load."""
+        if not (isinstance(query, str) and query.strip()):
+            raise ValueError(f"query is {query!r}; give a PromQL expression")
+        return cls(LoadSettings(OWN_QUERY, queries=[{"Id": LOAD_QUERY, "Expression": query}]))
 
     @classmethod
     def queue(cls, queue: sqs.IQueue) -> Load:

@@ -14,6 +14,7 @@ from constructs import Construct
 
 from steadyserve.checks import check_type, raise_or_warn, seconds_of, warn
 from steadyserve.controller.controller import Controller
+from steadyserve.controller.engines import publish_engine_metrics, reads_engine
 from steadyserve.controller.load import Load
 from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
@@ -23,6 +24,7 @@ from steadyserve_control.policy import Hysteresis, Policy
 from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec import names
 from steadyserve_control.spec.checks import check_choice, is_token
+from steadyserve_control.spec.endpoint_queries import OWN_QUERY
 from steadyserve_control.spec.failures import sheds_with_4xx
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.policy_files import policy_files
@@ -34,6 +36,12 @@ _MAX_PARAMETER_BYTES = 4096
 _ROOM_FOR_A_TOKEN = 100
 _METRICS_FOLLOW_WITHIN_S = 180
 _LONGEST_REQUEST_S, _LONGEST_STREAM_S = 60, 480
+_OF_THE_WORKLOAD = {
+    "max_failures": "max_failures",
+    "capacity_timeout_s": "capacity_timeout",
+    "metric_settle_s": "metric_settle_time",
+    "publish_metrics": "publish_metrics",
+}
 
 
 class WorkloadOptions(TypedDict, total=False):
@@ -53,7 +61,6 @@ class Workload(Construct):
         controller: The controller that runs its policy.
         parameter: The SSM parameter with the deployed settings. The controller acts for as long as it exists.
         publishes_metrics: Whether there are decision metrics.
-        has_latency_goal: Whether its policy keeps a latency, and so publishes what it believes.
         observe_only: Whether its policy only watches.
     """
 
@@ -69,10 +76,7 @@ class Workload(Construct):
     ) -> None:
         # Whatever can be refused comes first, so that a call that fails leaves nothing behind.
         value = _parameter_value(settings)
-        self.has_latency_goal = traits_of(policy_from_json(settings.policy)).goal_s is not None
-        modules = sorted(policy_modules(settings.policy))
-        for module in modules:
-            policy_files(module)
+        modules = _modules_of(settings)
         self.controller = controller or Controller.of(scope)
         self._key = names.WorkloadKey(subject.endpoint_name, subject.kind.facts.part, subject.name)
         by_name = self._key._replace(endpoint=subject.physical_name or subject.endpoint_name)
@@ -96,6 +100,24 @@ class Workload(Construct):
         for needed in (self.controller.function.node.default_child, subject.resource, policy):
             if needed is not None:
                 self.parameter.node.add_dependency(needed)
+
+    @property
+    def has_latency_goal(self) -> bool:
+        """Whether one of its policies keeps a latency, and so publishes what it believes."""
+        return any(traits_of(policy_from_json(one.policy)).goal_s for one in self._settings.each_policy)
+
+    def _add_policy(self, further: Settings, load: Load) -> None:
+        """Take the policy and the load of ``further``, whose other settings have been found to agree."""
+        also = (*self._settings.also, (further.policy, further.load))
+        server = self._settings.server or further.server
+        settings = replace(self._settings, also=also, server=server, minimums=further.minimums)
+        value, modules = _parameter_value(settings), _modules_of(further)
+        if queue := _queue_permissions(load):
+            scope = Construct(self, f"Load{len(also) + 1}")
+            if policy := self.controller.allow_workload(scope, queue):
+                self.parameter.node.add_dependency(policy)
+        self.controller.ship(modules)
+        self._settings, self.parameter.value = settings, value
 
     def set_minimums(self, minimums: Sequence[ScheduledMinimum]) -> None:
         """Replace the scheduled minimums. ``Scaling.schedule_minimum`` calls this."""
@@ -186,23 +208,23 @@ def attach(
         raise ValueError(f"a policy cannot scale {subject.kind.label}, which has no replicas; use target tracking")
     check_type("controller", controller, Controller, "a steadyserve.Controller")
     check_type("load", load, Load, "a Load, such as Load.invocations() or Load.metric(metric)")
-    if scope.node.try_find_child("Workload"):
-        raise ValueError(f"{scope.node.path} already has a policy; call scale_with once")
     stored_policy = policy_to_json(policy)
     policy_from_json(json.loads(json.dumps(stored_policy)))  # What the Lambda will do with it.
     load = _load_for(policy, subject, load)
     traits = traits_of(policy)
+    bound = load.bind(Stack.of(scope), subject)
+    hears_engine = reads_engine(subject, bound.source, traits)
+    usual_timeout_s = max(Settings.capacity_timeout_s, subject.slowest_start_s)
+    matters = hears_engine or (traits.goal_s and sheds_with_4xx(subject.server))
     settings = Settings(
         kind,
         stored_policy,
         _count(min_capacity),
         _count(max_capacity),
-        load.bind(Stack.of(scope), subject),
+        bound,
         max_failures=max_failures,
         capacity_timeout_s=(
-            max(Settings.capacity_timeout_s, subject.slowest_start_s)
-            if capacity_timeout is None
-            else seconds_of("capacity_timeout", capacity_timeout, 60)
+            usual_timeout_s if capacity_timeout is None else seconds_of("capacity_timeout", capacity_timeout, 60)
         ),
         metric_settle_s=(
             Settings.metric_settle_s
@@ -212,14 +234,46 @@ def attach(
         publish_metrics=publish_metrics,
         minimums=tuple(minimums),
         observe_only=observe_only,
-        server=subject.server.name if traits.goal_s and subject.server and sheds_with_4xx(subject.server) else None,
+        server=subject.server.name if subject.server and matters else None,
     )
     raise_or_warn(scope, settings.objection)
-    workload = Workload(scope, "Workload", subject=subject, settings=settings, load=load, controller=controller)
+    if isinstance(workload := scope.node.try_find_child("Workload"), Workload):
+        _check_further(workload, settings, controller, usual_timeout_s)
+        workload._add_policy(settings, load)
+    else:
+        workload = Workload(scope, "Workload", subject=subject, settings=settings, load=load, controller=controller)
+    if hears_engine or bound.source == OWN_QUERY:
+        workload.controller.allow_promql()
+        publish_engine_metrics(workload, subject, observe_only=observe_only)
     _warn_of_risks(workload, policy, settings)
     if traits.goal_s:
         _warn_of_goal(workload, subject, traits.goal_s, traits.first_chunk)
     return workload
+
+
+def _check_further(
+    workload: Workload, further: Settings, controller: Controller | None, usual_timeout_s: float
+) -> None:
+    """All but the policy and the load belongs to the workload, so a later call leaves it out or repeats it."""
+    first, path = workload._settings, workload.scaling.node.path
+    if any((one.policy, one.load) == (further.policy, further.load) for one in first.each_policy):
+        raise ValueError(f"{path} already has this policy on this load; call scale_with once for each")
+    if further.observe_only != first.observe_only:
+        raise ValueError(f"the policies of {path} all watch or all act; give each scale_with the same observe_only")
+    if controller not in (None, workload.controller):
+        raise ValueError(f"controller is not the one that {path} already has; give it to the first scale_with")
+    usual = replace(Settings(first.kind, first.policy, 1, 1), capacity_timeout_s=usual_timeout_s)
+    for name, argument in _OF_THE_WORKLOAD.items():
+        if getattr(further, name) not in (getattr(first, name), getattr(usual, name)):
+            raise ValueError(f"{argument} holds for all the policies of {path}; give it to the first scale_with")
+
+
+def _modules_of(settings: Settings) -> list[str]:
+    """Raise ``ValueError`` for a policy whose code could not run in the Lambda."""
+    modules = sorted(policy_modules(settings.policy))
+    for module in modules:
+        policy_files(module)
+    return modules
 
 
 def _load_for(policy: Policy, subject: ScalingSubject, load: Load | None) -> Load:
@@ -248,8 +302,11 @@ def _permissions(
         arns, named = subject.component_arns, ("inference-component", subject.component_name)
     if own is not controllers and not is_token(named[1]):
         arns = arns_by_name(controllers, *named)
-    queue = [Permission(("sqs:GetQueueAttributes",), (load.sqs_queue.queue_arn,))] if load.sqs_queue else []
-    return [Permission((read,) if settings.observe_only else (read, resize), arns), *queue]
+    return [Permission((read,) if settings.observe_only else (read, resize), arns), *_queue_permissions(load)]
+
+
+def _queue_permissions(load: Load) -> list[Permission]:
+    return [Permission(("sqs:GetQueueAttributes",), (load.sqs_queue.queue_arn,))] if load.sqs_queue else []
 
 
 def _count(value: float) -> Any:
@@ -278,7 +335,7 @@ def _warn_of_risks(workload: Workload, policy: Policy, settings: Settings) -> No
             f"to show a change, so the fleet may go up and down; give at least {_METRICS_FOLLOW_WITHIN_S}",
         )
     signal = SIGNALS.get(settings.load.source)
-    if settings.min_capacity == 0 and signal and signal.unit == PERCENT:
+    if settings.min_capacity == 0 and signal and signal.unit == PERCENT and not signal.of_engine:
         warn(
             workload,
             "utilisationNeverZero",

@@ -109,6 +109,7 @@ class DeployedEndpoint(BaseEndpoint):
             endpoint_arns=(self.endpoint_arn,),
             resource=self.resource,
             physical_name=self.physical_name,
+            config=self.config,
         )
         self._units.append(ServingUnit(self, scaling_id, deployed, scaling_warning))
         return self._units[-1]

@@ -9,8 +9,9 @@ from steadyserve.instances import resolve_instance
 from steadyserve.permissions import Permission
 from steadyserve.subject import ScalingSubject, arns_by_name
 from steadyserve.synthesis import StackState
+from steadyserve_control.spec.checks import check_choice
 from steadyserve_control.spec.kinds import Kind
-from steadyserve_control.spec.model_servers import GpuUse
+from steadyserve_control.spec.model_servers import SERVERS, GpuUse, ModelServer
 
 
 class ImportedEndpoint(BaseEndpoint):
@@ -27,15 +28,17 @@ class ImportedEndpoint(BaseEndpoint):
         instance_type: str | None = None,
         vcpus: int | None = None,
         gpus: int | None = None,
+        server: str | None = None,
     ) -> None:
         check_name("endpoint_name", endpoint_name)
         check_name("variant_name", variant_name)
+        runs = _server_named(server)
         super().__init__(scope, id)
         arns = arns_by_name(StackState.of(self), "endpoint", endpoint_name)
         self.endpoint_name, self.endpoint_arn = endpoint_name, arns[0]
         instance = resolve_instance(self, instance_type, vcpus=vcpus, gpus=gpus)
         uses = () if gpus is None else (GpuUse(gpus),)
-        subject = ScalingSubject(kind, endpoint_name, variant_name, arns, instance, gpu_uses=uses)
+        subject = ScalingSubject(kind, endpoint_name, variant_name, arns, instance, gpu_uses=uses, server=runs)
         self._units.append(ServingUnit(self, "Scaling", subject))
 
     def _invoke_permissions(self) -> list[Permission]:
@@ -55,9 +58,17 @@ class ImportedComponent(Invocable):
     """
 
     def __init__(
-        self, scope: Construct, id: str, *, component_name: str, endpoint_name: str, instance_type: str | None = None
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        component_name: str,
+        endpoint_name: str,
+        instance_type: str | None = None,
+        server: str | None = None,
     ) -> None:
         check_name("name", component_name)
+        runs = _server_named(server)
         check_name("endpoint_name", endpoint_name)
         super().__init__(scope, id)
         stack_state = StackState.of(self)
@@ -71,8 +82,14 @@ class ImportedComponent(Invocable):
             resolve_instance(self, instance_type),
             component_name=component_name,
             component_arns=arns,
+            server=runs,
         )
         self._units.append(ServingUnit(self, "Scaling", subject))
 
     def _unit(self) -> ServingUnit:
         return self._units[0]
+
+
+def _server_named(server: str | None) -> ModelServer | None:
+    check_choice("server", server, (None, *SERVERS))
+    return SERVERS[server] if server else None

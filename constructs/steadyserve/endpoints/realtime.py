@@ -113,6 +113,7 @@ class Endpoint(DedicatedEndpoint):
         instance_type: str | None = None,
         vcpus: int | None = None,
         gpus: int | None = None,
+        server: str | None = None,
     ) -> ImportedEndpoint:
         """One variant of an endpoint that exists already.
 
@@ -120,6 +121,8 @@ class Endpoint(DedicatedEndpoint):
             instance_type: Scaling on CPU or GPU needs it, or else the counts.
             vcpus: The cores of an instance.
             gpus: The GPUs that the model works on, if it leaves some idle as AWS's TensorFlow image does.
+            server: What its model runs on: `"vllm"` or `"sglang"` for an engine's loads and token times, or `"tei"`,
+                whose 4XX then count as failures.
         """
         return ImportedEndpoint(scope, id, kind=Kind.REAL_TIME, endpoint_name=name, **keywords(locals(), "name"))
 

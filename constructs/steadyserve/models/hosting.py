@@ -67,6 +67,7 @@ class Needs:
         streams: Whether it can answer in chunks.
         serves_adapters: Whether it loads LoRA adapters, if that is known.
         server: The repository of the AWS image that it is built on, if its own URI may not say.
+        why_gpus_idle: What keeps it from using all its GPUs, and the remedy, if that depends on the model.
     """
 
     download_timeout_s: int | None = None
@@ -75,6 +76,7 @@ class Needs:
     streams: bool = False
     serves_adapters: bool | None = None
     server: str | None = None
+    why_gpus_idle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ class Definition:
 
     def gpu_use(self, gpus: int) -> GpuUse:
         if self.needs.server:
-            return server_gpu_use(self.needs.server, self.environment, gpus)
+            use = server_gpu_use(self.needs.server, self.environment, gpus)
+            return replace(use, remedy=self.needs.why_gpus_idle or use.remedy)
         return gpu_use(self.image.uri if self.image else "", self.environment, gpus)
 
 

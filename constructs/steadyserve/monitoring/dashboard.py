@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from aws_cdk import aws_cloudwatch as cloudwatch
 
+from steadyserve.controller.engines import why_unheard
 from steadyserve.monitoring.capacity import running_count
+from steadyserve.monitoring.engine_charts import engine_charts
 from steadyserve.monitoring.metrics import metric_of
 from steadyserve.monitoring.unit import WatchedUnit
 from steadyserve_control.spec.checks import is_token
@@ -45,7 +47,8 @@ def rows(unit: WatchedUnit, *, streams: bool) -> list[list[cloudwatch.IWidget]]:
         _latency(unit, streams),
         _graph(unit, "errors", _published(unit, failures)),
     ]
-    return [first, [_utilisation(unit), _capacity(unit), *_decisions(unit)]]
+    second = [_utilisation(unit), _capacity(unit), *_decisions(unit)]
+    return [first, second] if why_unheard(unit.subject) else [first, second, engine_charts(unit)]
 
 
 def _published(unit: WatchedUnit, measures: Iterable[Measure]) -> list[cloudwatch.IMetric]:

@@ -222,6 +222,8 @@ class Scaling(TrackingMethods):
     ) -> Workload:
         """Hand scaling to a controller: a Lambda that runs `policy` each minute, within these bounds.
 
+        Call it again to add a policy on another load. The highest count wins, and the first call's options hold.
+
         Args:
             controller: One of your own, in this stack or another. By default, the stack's shared one.
             load: What the policy's target is measured in; `Load.in_flight()` by default. A latency goal needs none.
@@ -235,7 +237,6 @@ class Scaling(TrackingMethods):
                 fixed count. The Lambda gets no permission to resize.
         """
         self._require_replicas("scale_with")
-        self._target.refuse_beside_lambda("a second scale_with")
         check_type("observe_only", observe_only, bool, "True or False")
         if not observe_only:
             self._target.check_can_give_way()

@@ -1,5 +1,6 @@
 """The Lambda's ticks on an engine's metrics, in each form that AWS's sources give them. Each case is an endpoint."""
 
+import json
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import boto3
 import pytest
 from pytest import approx
 
+from steadyserve import Endpoint, InferenceComponent
 from steadyserve_control.aws.clients import Clients
 from steadyserve_control.aws.promql import SignedQueries
 from steadyserve_control.policy import Hysteresis
@@ -15,6 +17,7 @@ from steadyserve_control.spec.settings import LoadSettings
 from steadyserve_control.spec.stored_policy import policy_to_json
 from tests.integration.controller import cloudwatch_promql as stand_in
 from tests.integration.kubernetes.prometheus import running_prometheus
+from tests.support.cdk.templates import flat, new_stack, only, template_of
 from tests.support.controller.fake_aws import START, direct_session
 from tests.support.controller.fake_sagemaker import Answers
 from tests.support.controller.policies import TokenWatcher, Watcher
@@ -204,6 +207,23 @@ def test_a_component_at_zero_is_idle_until_a_request_wakes_it(world, cloudwatch)
 def test_a_policy_that_needs_no_engine_sends_no_query(world, cloudwatch):
     assert seen(world, deploy(world, "native", Watcher(latency_goal_s=1))).load == 120
     assert cloudwatch.queries == []
+
+
+@pytest.mark.parametrize("endpoint", [*FORMS, "sglang", "shared"])
+def test_the_dashboard_s_queries(cloudwatch, endpoint):
+    stack, case = new_stack(), CASES[endpoint]
+    if case.part == "variant":
+        Endpoint.from_endpoint_name(stack, "Chat", endpoint, server=case.server).monitor()
+    else:
+        InferenceComponent.from_component_name(
+            stack, "Chat", "AllTraffic", endpoint_name=endpoint, server="vllm"
+        ).monitor()
+    widgets = json.loads(flat(only(template_of(stack), "CloudWatch::Dashboard")["DashboardBody"]))["widgets"]
+    lines = [line for each in widgets if each["type"] == "chart" for line in each["properties"]["data"]["queries"]]
+    prometheus = Prometheus(SignedQueries(session(), cloudwatch.url))
+    *exact, first_s, between_s = (prometheus.minutes(line["query"], START, 1)[0][0][1] for line in lines)
+    assert exact == approx([20_000, 2200, 6, 25])
+    assert (first_s, between_s) == approx((2, 0.08), rel=0.25)  # They are read between two edges.
 
 
 def test_a_throttled_query_is_sent_again_and_a_wrong_signature_is_not(cloudwatch):

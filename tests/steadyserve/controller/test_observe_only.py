@@ -46,7 +46,7 @@ def test_beside_tracking_in_either_order_the_tracking_is_as_it_was(stack, first)
         watch(scaling.scale_on_cpu(percent=70))
     assert serving_resources(stack) == serving_resources(plain)
     assert resources(template_of(stack), "ApplicationAutoScaling::ScalingPolicy")
-    with pytest.raises(ValueError, match="call scale_with once"):
+    with pytest.raises(ValueError, match="call scale_with once for each"):
         scaling.scale_with(POLICY, observe_only=True)
 
 

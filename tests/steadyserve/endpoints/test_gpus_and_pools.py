@@ -1,5 +1,7 @@
 """Targets and settings that depend on the hardware: GPUs that a model leaves idle, and pools of several types."""
 
+import json
+
 import pytest
 from aws_cdk import Duration
 
@@ -27,6 +29,7 @@ from tests.support.cdk.templates import (
     warnings_of,
 )
 from tests.support.cdk.workloads import deployed_settings
+from tests.support.language_models import PUBLISHED
 
 PLAN = "arn:aws:sagemaker:us-east-1:111122223333:training-plan/chat"
 MODELS = {
@@ -71,6 +74,14 @@ class TestGpusInUse:
         added.auto_scale(max_capacity=4).scale_on_gpu(percent=70)
         assert target_of(stack) == target
         assert ("idleGpus" in warning_ids(stack)) == (target != 70)
+
+    def test_a_model_that_does_not_divide_draws_one_warning_with_the_reason(self, stack, tmp_path):
+        (config := tmp_path / "config.json").write_text(json.dumps(PUBLISHED["Qwen2.5-7B"][0]))
+        endpoint(stack, model=language_model(stack, config=config), instance_type="ml.g5.48xlarge")
+        (warning,) = (each for each in warnings_of(stack) if "idleGpus" in each)
+        assert "works on 4 of the 8 GPUs" in warning
+        assert "since 8 does not divide" in warning
+        assert "raise tensor_parallel_size" not in warning
 
     def test_the_controller_cannot_correct_that_mean(self, stack):
         scaling = (

@@ -7,9 +7,18 @@ from datetime import UTC, datetime
 import aws_cdk as cdk
 import pytest
 
-from steadyserve import AsyncEndpoint, Endpoint, InferenceComponent, Model, Rollout, ServerlessEndpoint, TensorFlowModel
+from steadyserve import (
+    AsyncEndpoint,
+    Endpoint,
+    InferenceComponent,
+    Load,
+    Model,
+    Rollout,
+    ServerlessEndpoint,
+    TensorFlowModel,
+)
 from steadyserve_cli import operate
-from steadyserve_control.policy import Hysteresis
+from steadyserve_control.policy import Hysteresis, LatencyGoal
 from tests.support.environment import ROOT
 from tests.support.moto.operated_account import (
     ARN,
@@ -102,6 +111,26 @@ def deployed_with_tracking(aws, logical_id="EndpointAllTrafficScaling00A6711D"):
     aws.add_endpoint()
     aws.add_target(a=predefined())
     deployed(aws, **{logical_id: ("AWS::ApplicationAutoScaling::ScalableTarget", TARGET_ID)})
+
+
+@pytest.mark.parametrize(
+    ("policy", "load", "status", "expected"),
+    [
+        (LatencyGoal(seconds=1, first_chunk=True), None, "Stopped", ["no-enrichment"]),
+        (Hysteresis(target=4), Load.waiting(), "Stopped", ["no-enrichment"]),
+        (Hysteresis(target=4), Load.waiting(), "Running", []),
+        (Hysteresis(target=4), Load.prometheus("sum(jobs)"), "Stopped", ["no-enrichment?"]),
+        (LatencyGoal(seconds=1), None, "Stopped", []),
+    ],
+)
+def test_an_account_without_enrichment(aws, stack, found, policy, load, status, expected):
+    aws.add_endpoint()
+    aws.answer("cloudwatch", "GetOTelEnrichment", {"Status": status})
+    scaling = imported(stack, server="vllm").auto_scale(max_capacity=4)
+    scaling.scale_with(Hysteresis(target=9))
+    scaling.scale_with(policy, load=load)
+    assert found() == expected
+    assert ("aws cloudwatch start-otel-enrichment" in found.text) == bool(expected)
 
 
 def test_a_sound_app_passes_with_reads_alone(aws, run, app, stack, monkeypatch, tmp_path):

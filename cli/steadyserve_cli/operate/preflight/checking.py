@@ -14,6 +14,7 @@ from steadyserve_cli.operate.diagnosis import ERROR, WARNING, Finding
 from steadyserve_cli.operate.preflight.artifacts import check_artifacts
 from steadyserve_cli.operate.preflight.assembly import Assembly, StackFile, read_assembly
 from steadyserve_cli.operate.preflight.bill import check_bill
+from steadyserve_cli.operate.preflight.enrichment import check_enrichment
 from steadyserve_cli.operate.preflight.plan import Plan
 from steadyserve_cli.operate.preflight.quotas import check_quotas
 from steadyserve_cli.operate.preflight.takeover import check_scaling
@@ -98,6 +99,7 @@ def _check_region(assembly: Assembly, top_stacks: list[Stack]) -> Plan:
     plan = Plan(top_stacks[0].account, top_stacks)
     check_updates(plan)
     check_scaling(plan)
+    check_enrichment(plan)
     check_quotas(plan)
     check_bill(plan)
     check_artifacts(plan, assembly)

@@ -130,6 +130,7 @@ class InferenceComponent(Construct, Scalable):
             reserved_gpus=gpus,
             streams=self.hosted.streams,
             server=self.hosted.server,
+            config=endpoint.config,
             slowest_start_s=pool.slowest_start_s(timeouts),
         )
         self._serving = ServingUnit(self, "Scaling", subject)
@@ -138,7 +139,13 @@ class InferenceComponent(Construct, Scalable):
 
     @staticmethod
     def from_component_name(
-        scope: Construct, id: str, name: str, *, endpoint_name: str, instance_type: str | None = None
+        scope: Construct,
+        id: str,
+        name: str,
+        *,
+        endpoint_name: str,
+        instance_type: str | None = None,
+        server: str | None = None,
     ) -> ImportedComponent:
         """A component that exists already, with `auto_scale`, `grant_invoke`, `metric_*` and `monitor`.
 
@@ -147,9 +154,10 @@ class InferenceComponent(Construct, Scalable):
             endpoint_name: The endpoint that hosts it.
             instance_type: That endpoint's type. With it, a policy that would get no data there is objected to, and
                 the dashboard shows the GPUs.
+            server: What its model runs on, as for `Endpoint.from_endpoint_name`.
         """
         return ImportedComponent(
-            scope, id, component_name=name, endpoint_name=endpoint_name, instance_type=instance_type
+            scope, id, component_name=name, endpoint_name=endpoint_name, instance_type=instance_type, server=server
         )
 
     def grant_invoke(self, grantee: iam.IGrantable) -> iam.Grant:

@@ -83,13 +83,16 @@ class _VllmContainer(framework.FrameworkContainer):
         if host.instance:
             gpus = Gpus(host.instance.name, host.visible_gpus, host.instance.gpu_memory_mib)
             launch = plan(self._checkpoint(data.local), options, gpus, gpus_on_offer())
-            _report(scope, launch.objections)
+            # The endpoint warns of idle GPUs, so it is told why they are.
+            idle = next((each for each in launch.objections if each.code == "idleGpus"), None)
+            _report(scope, (each for each in launch.objections if each is not idle))
             if launch.note:
                 Annotations.of(scope).add_info(launch.note)
             if size := launch.tensor_parallel_size:
                 environment.setdefault(variable("tensor_parallel_size"), str(size))
             download_s, startup_s = timeouts(launch.weight_bytes, gpus, from_hub=self.model_data is None)
             needs = replace(needs, download_timeout_s=download_s, startup_timeout_s=startup_s)
+            needs = replace(needs, why_gpus_idle=idle.message if idle else None)
         return replace(definition, environment=environment, needs=needs, flavour=f"Gpus{size}")
 
     def _check_start(

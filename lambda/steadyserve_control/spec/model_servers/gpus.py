@@ -54,7 +54,7 @@ def _tensorflow(environment: Environment, gpus: int) -> GpuUse:
 
 def _vllm(environment: Environment, gpus: int) -> GpuUse:
     sizes = (_number(environment, f"SM_VLLM_{way}_PARALLEL_SIZE") for way in ("TENSOR", "PIPELINE", "DATA"))
-    return GpuUse(math.prod(sizes), True, "raise tensor_parallel_size or data_parallel_size, or use fewer GPUs")
+    return GpuUse(math.prod(sizes), True, "raise data_parallel_size or pipeline_parallel_size, or use fewer GPUs")
 
 
 def _sglang(environment: Environment, gpus: int) -> GpuUse:
