@@ -257,7 +257,7 @@ def _check_further(
     """All but the policy and the load belongs to the workload, so a later call leaves it out or repeats it."""
     first, path = workload._settings, workload.scaling.node.path
     if any((one.policy, one.load) == (further.policy, further.load) for one in first.each_policy):
-        raise ValueError(f"{path} already has this policy on this load; call scale_with once for each")
+        raise ValueError(f"the Lambda already has this policy on this load for {path}; call scale_with once for each")
     if further.observe_only != first.observe_only:
         raise ValueError(f"the policies of {path} all watch or all act; give each scale_with the same observe_only")
     if controller not in (None, workload.controller):

@@ -25,7 +25,7 @@ class SignedQueries:
 
     def __init__(self, session: Session, url: str) -> None:
         self._credentials, self._region, self._url = session.get_credentials(), session.region_name, url.rstrip("/")
-        self._http = URLLib3Session(timeout=(2, 10), proxies=get_environ_proxies(url))
+        self._http = URLLib3Session(timeout=10, proxies=get_environ_proxies(url))
 
     def request(self, method: str, path: str, body: str, content_type: str) -> Any:
         answer = self._send(method, path, body, content_type)
