@@ -133,6 +133,16 @@ def test_an_account_without_enrichment(aws, stack, found, policy, load, status, 
     assert ("aws cloudwatch start-otel-enrichment" in found.text) == bool(expected)
 
 
+@pytest.mark.parametrize(("enabled", "expected"), [(True, []), (False, ["no-data"])])
+def test_an_import_that_does_not_publish_its_engine_s_metrics(aws, stack, found, enabled, expected):
+    aws.add_endpoint()
+    aws.answer("cloudwatch", "GetOTelEnrichment", {"Status": "Running"})
+    switch = {"MetricsConfig": {"EnableDetailedObservability": enabled}}
+    aws.amend("sagemaker", "DescribeEndpointConfig", lambda config: config.update(switch))
+    imported(stack, server="vllm").auto_scale(max_capacity=4).scale_with(Hysteresis(target=4), load=Load.waiting())
+    assert found() == expected
+
+
 def test_a_sound_app_passes_with_reads_alone(aws, run, app, stack, monkeypatch, tmp_path):
     serve(stack, model_in(stack, ROOT / "stacks" / "half_plus_three")).auto_scale(max_capacity=10).scale_on_cpu(
         percent=70
