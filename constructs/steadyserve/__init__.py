@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from steadyserve.company.rules import CompanyRules
-from steadyserve.controller import Controller, Load, Workload
+from steadyserve.controller import Controller, LimitShare, Load, SharedLimit, Workload
 from steadyserve.endpoints.asynchronous import AsyncEndpoint
 from steadyserve.endpoints.base import BaseEndpoint
 from steadyserve.endpoints.capture import DataCapture
@@ -79,6 +79,7 @@ __all__ = [
     "InstanceOptions",
     "Kind",
     "LatencyGoal",
+    "LimitShare",
     "Load",
     "MetricGate",
     "MetricsConfig",
@@ -101,6 +102,7 @@ __all__ = [
     "ServerlessEndpoint",
     "ServingUnit",
     "Shadow",
+    "SharedLimit",
     "SklearnModel",
     "TeiModel",
     "TensorFlowContainer",

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from steadyserve_control.aws.dynamodb import Table
 from steadyserve_control.aws.parameter_store import Parameter, ParameterFolder
 from steadyserve_control.loop.effective_settings import check_built_in, effective_settings
-from steadyserve_control.loop.health import trouble
+from steadyserve_control.loop.health import held_back, trouble
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.overrides import dump_overrides
 from steadyserve_control.loop.ports import Deployment, StaleItemError
@@ -48,7 +48,7 @@ class WorkloadStatus:
         settings_problem: Why the last good settings are in force, if they are.
         last_tick: When the controller last handled the workload. ``None`` before the first time.
         outcome: ``held``, ``resized``, ``deferred``, ``updating``, ``paused``, ``conflict``, ``failed``,
-            ``backing_off`` or ``watching``.
+            ``backing_off``, ``held_back`` or ``watching``.
         conflict: Whether Application Auto Scaling also holds the workload.
         failures: Failures in a row. ``failure`` is the latest.
         backing_off_until: When the controller will try again, if it is backing off.
@@ -62,6 +62,8 @@ class WorkloadStatus:
         observe_only: Whether its policy only watches.
         would_hold: The count that it would then have ordered.
         saved_percent: The share of the replica-hours that it would have saved so far. ``saving`` says it in words.
+        share: Its shared ``limit``, with the ``total``, what ``each`` replica counts for, and its ``priority``.
+        held_back: By how much that limit holds it back, in words, if it does.
     """
 
     endpoint: str
@@ -97,6 +99,8 @@ class WorkloadStatus:
     would_hold: int | None = None
     saved_percent: float | None = None
     saving: str | None = None
+    share: dict[str, Any] | None = None
+    held_back: str | None = None
 
     @property
     def key(self) -> WorkloadKey:
@@ -246,6 +250,8 @@ def _status(parameter: Parameter, item: Item) -> WorkloadStatus:
         load_devices=settings.load.devices if settings else 1,
         last_resize={"time": last.time, "previous": last.previous, "replicas": last.replicas} if last else None,
         log_group=record.log,
+        share=dict(vars(settings.share)) if settings and settings.share else None,
+        held_back=held_back(record, settings),
         observe_only=observe_only,
         would_hold=shadow.desired if shadow else None,
         saved_percent=shadow.saved_percent if shadow else None,

@@ -151,6 +151,8 @@ def _controller_rows(controller: WorkloadStatus, *, named: bool) -> _Rows:
     if settings:
         yield "bounds", f"{settings.pop('min_capacity')} to {settings.pop('max_capacity')}"
         yield "settings", " ".join(f"{name}={_compact(value)}" for name, value in settings.items())
+    if controller.share:
+        yield "limit", "{limit}: {total:g} in all, {each:g} a replica, priority {priority:g}".format(**controller.share)
     for each in controller.minimums:
         days = "" if len(each["days"]) == len(DAYS) else f" on {', '.join(each['days'])}"
         yield "minimums", f"{each['min_capacity']} from {each['start']} to {each['end']} {each['time_zone']}{days}"

@@ -2,6 +2,7 @@
 
 from steadyserve.controller.controller import Controller
 from steadyserve.controller.load import Load
+from steadyserve.controller.shared_limit import LimitShare, SharedLimit
 from steadyserve.controller.workload import Workload, WorkloadOptions, attach
 
-__all__ = ["Controller", "Load", "Workload", "WorkloadOptions", "attach"]
+__all__ = ["Controller", "LimitShare", "Load", "SharedLimit", "Workload", "WorkloadOptions", "attach"]

@@ -67,8 +67,8 @@ class Controller(Construct):
         role: The Lambda's role.
         alarms: The four below. They have no actions until you add some.
         stopped_alarm: No tick has finished for five minutes.
-        failing_alarm: A workload has failed ``max_failures`` times in a row, its load has long been unknown, or no
-            count of replicas can meet its latency goal.
+        failing_alarm: A workload has failed ``max_failures`` times in a row, its load has long been unknown, a
+            shared limit has long held it back, or no count of replicas can meet its latency goal.
         conflict_alarm: Application Auto Scaling also holds a workload.
         settings_alarm: A workload's settings are damaged.
     """

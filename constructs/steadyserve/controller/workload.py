@@ -16,6 +16,7 @@ from steadyserve.checks import check_type, raise_or_warn, seconds_of, warn
 from steadyserve.controller.controller import Controller
 from steadyserve.controller.engines import publish_engine_metrics, reads_engine
 from steadyserve.controller.load import Load
+from steadyserve.controller.shared_limit import LimitShare, SharedLimit
 from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
 from steadyserve.subject import ScalingSubject, arns_by_name
@@ -37,6 +38,7 @@ _ROOM_FOR_A_TOKEN = 100
 _METRICS_FOLLOW_WITHIN_S = 180
 _LONGEST_REQUEST_S, _LONGEST_STREAM_S = 60, 480
 _OF_THE_WORKLOAD = {
+    "share": "limit",
     "max_failures": "max_failures",
     "capacity_timeout_s": "capacity_timeout",
     "metric_settle_s": "metric_settle_time",
@@ -62,6 +64,7 @@ class Workload(Construct):
         parameter: The SSM parameter with the deployed settings. The controller acts for as long as it exists.
         publishes_metrics: Whether there are decision metrics.
         observe_only: Whether its policy only watches.
+        limit: The limit that it shares with others, if any.
     """
 
     def __init__(
@@ -73,6 +76,7 @@ class Workload(Construct):
         settings: Settings,
         load: Load,
         controller: Controller | None = None,
+        limit: SharedLimit | None = None,
     ) -> None:
         # Whatever can be refused comes first, so that a call that fails leaves nothing behind.
         value = _parameter_value(settings)
@@ -82,6 +86,9 @@ class Workload(Construct):
         by_name = self._key._replace(endpoint=subject.physical_name or subject.endpoint_name)
         permissions = _permissions(subject, load, settings, StackState.of(scope), StackState.of(self.controller))
         self.controller.check_room(scope, by_name, permissions)
+        self.limit = limit
+        if limit:
+            limit.admit(scope.node.path, settings, self.controller)
 
         super().__init__(scope, id)
         self._settings, self.publishes_metrics = settings, settings.publish_metrics
@@ -112,6 +119,7 @@ class Workload(Construct):
         server = self._settings.server or further.server
         settings = replace(self._settings, also=also, server=server, minimums=further.minimums)
         value, modules = _parameter_value(settings), _modules_of(further)
+        self._fit_limit(settings)
         if queue := _queue_permissions(load):
             scope = Construct(self, f"Load{len(also) + 1}")
             if policy := self.controller.allow_workload(scope, queue):
@@ -121,7 +129,13 @@ class Workload(Construct):
 
     def set_minimums(self, minimums: Sequence[ScheduledMinimum]) -> None:
         """Replace the scheduled minimums. ``Scaling.schedule_minimum`` calls this."""
-        self.parameter.value = _parameter_value(replace(self._settings, minimums=tuple(minimums)))
+        settings = replace(self._settings, minimums=tuple(minimums))
+        self._fit_limit(settings)
+        self.parameter.value = _parameter_value(settings)
+
+    def _fit_limit(self, settings: Settings) -> None:
+        if self.limit:
+            self.limit.admit(self.scaling.node.path, settings, self.controller)
 
     @property
     def scaling(self) -> Any:
@@ -140,7 +154,8 @@ class Workload(Construct):
             return []
         beliefs = map(self.metric_belief, names.BELIEFS if self.has_latency_goal else ())
         usual = self.metric_load(), self.metric_desired(), self.metric_ready(), self.metric_at_maximum()
-        return [*usual, *beliefs, *([self.metric_would_hold(), self.metric_saved()] if self.observe_only else [])]
+        watched = [self.metric_would_hold(), self.metric_saved()] if self.observe_only else []
+        return [*usual, *beliefs, *watched, *([self.metric_held_back()] if self.limit else [])]
 
     def metric_load(self, *, statistic: str = "Average", period: Duration | None = None) -> cloudwatch.Metric:
         """The total load that the policy saw. It has no datapoint while the load is unknown."""
@@ -165,6 +180,10 @@ class Workload(Construct):
     def metric_saved(self, *, statistic: str = "Average", period: Duration | None = None) -> cloudwatch.Metric:
         """With ``observe_only``, the percent of the replica-hours that it would have saved since it began."""
         return self._metric(names.SAVED, statistic, period)
+
+    def metric_held_back(self, *, statistic: str = "Maximum", period: Duration | None = None) -> cloudwatch.Metric:
+        """With a shared limit, the replicas that the policy needs and does not get."""
+        return self._metric(names.HELD_BACK, statistic, period)
 
     def metric_belief(
         self, name: str, *, statistic: str = "Average", period: Duration | None = None
@@ -201,12 +220,14 @@ def attach(
     publish_metrics: bool = True,
     minimums: Sequence[ScheduledMinimum] = (),
     observe_only: bool = False,
+    limit: LimitShare | None = None,
 ) -> Workload:
     """Hand ``subject`` to a controller. ``Scaling.scale_with`` calls this, and describes the arguments."""
     kind = subject.kind.facts.stored_as
     if kind is None:
         raise ValueError(f"a policy cannot scale {subject.kind.label}, which has no replicas; use target tracking")
     check_type("controller", controller, Controller, "a steadyserve.Controller")
+    check_type("limit", limit, LimitShare, "what a SharedLimit's share(each=..., priority=...) returns")
     check_type("load", load, Load, "a Load, such as Load.invocations() or Load.metric(metric)")
     stored_policy = policy_to_json(policy)
     policy_from_json(json.loads(json.dumps(stored_policy)))  # What the Lambda will do with it.
@@ -234,6 +255,7 @@ def attach(
         publish_metrics=publish_metrics,
         minimums=tuple(minimums),
         observe_only=observe_only,
+        share=limit.terms if limit else None,
         server=subject.server.name if subject.server and matters else None,
     )
     raise_or_warn(scope, settings.objection)
@@ -241,7 +263,15 @@ def attach(
         _check_further(workload, settings, controller, usual_timeout_s)
         workload._add_policy(settings, load)
     else:
-        workload = Workload(scope, "Workload", subject=subject, settings=settings, load=load, controller=controller)
+        workload = Workload(
+            scope,
+            "Workload",
+            subject=subject,
+            settings=settings,
+            load=load,
+            controller=controller,
+            limit=limit.limit if limit else None,
+        )
     if hears_engine or bound.source == OWN_QUERY:
         workload.controller.allow_promql()
         publish_engine_metrics(workload, subject, observe_only=observe_only)

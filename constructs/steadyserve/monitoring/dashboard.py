@@ -128,6 +128,7 @@ def _decisions(unit: WatchedUnit) -> list[cloudwatch.IWidget]:
     if workload is None or not workload.publishes_metrics:
         return []
     counts: list[cloudwatch.IMetric] = [workload.metric_desired(), workload.metric_ready()]
+    counts += [workload.metric_held_back()] if workload.limit else []
     graphs = [_graph(unit, "controller decisions", counts, right=[workload.metric_load()])]
     if workload.observe_only:
         both: list[cloudwatch.IMetric] = [

@@ -12,7 +12,7 @@ from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.checks import check_resource, check_type, seconds_of
-from steadyserve.controller import Controller, Load, Workload, attach
+from steadyserve.controller import Controller, LimitShare, Load, Workload, attach
 from steadyserve.options import explain_keywords
 from steadyserve.scaling import risks, schedules
 from steadyserve.scaling.steps import complete_steps
@@ -219,6 +219,7 @@ class Scaling(TrackingMethods):
         publish_metrics: bool = True,
         minimums: Sequence[ScheduledMinimum] = (),
         observe_only: bool = False,
+        limit: LimitShare | None = None,
     ) -> Workload:
         """Hand scaling to a controller: a Lambda that runs `policy` each minute, within these bounds.
 
@@ -235,6 +236,7 @@ class Scaling(TrackingMethods):
             minimums: Minimums that hold at set times. `schedule_minimum` adds one too.
             observe_only: Only record what the policy would do, beside the `scale_on_*` methods, another tool or a
                 fixed count. The Lambda gets no permission to resize.
+            limit: From `SharedLimit.share`. It caps what this and other workloads of the controller hold together.
         """
         self._require_replicas("scale_with")
         check_type("observe_only", observe_only, bool, "True or False")
@@ -257,6 +259,7 @@ class Scaling(TrackingMethods):
             publish_metrics=publish_metrics,
             minimums=[*self._minimums, *minimums],
             observe_only=observe_only,
+            limit=limit,
         )
         if observe_only:
             self._target.watched = True

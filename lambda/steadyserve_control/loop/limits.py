@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from steadyserve_control.loop.orders import order_is_unseen
@@ -12,7 +12,6 @@ from steadyserve_control.loop.record import Record
 from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.policy import Bounds
 from steadyserve_control.spec.kinds import STORED_KINDS
-from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.settings import Settings
 
 _SATURATED_GROWTH = 1.5
@@ -31,20 +30,6 @@ class Limit(NamedTuple):
     least: int = 0
     most: int = sys.maxsize
     outcome: str = "deferred"
-
-
-class Claim(NamedTuple):
-    """What a workload holds and wants. One that this tick has not read yet has the counts of its last tick."""
-
-    key: WorkloadKey
-    settings: Settings | None
-    ready: int
-    desired: int
-    wanted: int
-
-
-SpanningLimit = Callable[[Claim, Sequence[Claim]], Limit | None]
-"""Judges one claim among those of all the controller's workloads, just before its order is written down."""
 
 
 def limited(replicas: int, limits: Iterable[Limit]) -> int:

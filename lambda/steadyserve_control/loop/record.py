@@ -11,7 +11,7 @@ from steadyserve_control.spec.settings import Settings, bases_of
 
 RECORD_FORMAT = 3
 """Each format only added fields with defaults. The third is written only for a record that uses one of its own."""
-_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at", "stand_in", "shadow"}
+_FIELDS_OF_FORMAT_3 = {"other_memories", "blind_minutes", "restarts", "restarted_at", "stand_in", "shadow", "need"}
 WARM_UP_ATTEMPTS = 3
 _MOST_RESTARTS = 3
 _FORGET_RESTARTS_AFTER_S = 86_400
@@ -19,6 +19,7 @@ _BACK_OFF_MINUTES = (2, 4, 8)
 _COUNTS_KEPT = 30
 _LONGEST_TICK_S = 90
 _OLDEST_PERIOD_S = 3600
+_NEED_LASTS_S = 300
 
 
 class Order(NamedTuple):
@@ -49,6 +50,23 @@ class Streak(NamedTuple):
         if now >= self.retry_at:
             return None
         return f"backing off for {self.retry_at - now:.0f} s after {self.length} failures in a row ({self.message})"
+
+
+class Need(NamedTuple):
+    """The count that the policies wanted at ``time``, and what a shared limit has ``allowed`` while ``held_since``."""
+
+    replicas: int
+    time: float
+    allowed: int = 0
+    held_since: float | None = None
+
+    @property
+    def unmet(self) -> int:
+        return 0 if self.held_since is None else max(self.replicas - self.allowed, 0)
+
+    @property
+    def held_s(self) -> float:
+        return 0 if self.held_since is None else max(self.time - self.held_since, 0)
 
 
 @dataclass
@@ -115,6 +133,7 @@ class Record(Memory):
         check_failures: Failures to read the workload or to decide. Any clean tick ends the streak.
         resize_failures: Failures to get a count. The waits between attempts do not end the streak.
         shadow: The fleet that the policies would have held, while they only watch.
+        need: Under a shared limit, what it asks for, unless the controller may not resize it.
     """
 
     tick: float = 0
@@ -145,6 +164,7 @@ class Record(Memory):
     counted_at: float | None = None
     unwatched: tuple[float, float] | None = None
     shadow: Shadow | None = None
+    need: Need | None = None
 
     @property
     def own_counts(self) -> tuple[int, int]:
@@ -187,6 +207,8 @@ class Record(Memory):
         self.set_memories([memory_for(basis) for basis in bases_of(document)])
         if not settings.observe_only or bases_of(document) != bases_of(self.good_settings):
             self.shadow = None
+        if settings.observe_only or not settings.share:
+            self.need = None
         self.good_settings = document
         # The change may be the cure, so try it at once.
         self.check_failures = self.check_failures._replace(retry_at=0)
@@ -214,6 +236,13 @@ class Record(Memory):
             self.blind_minutes = 0
         elif self.ready and False in sees_late:
             self.blind_minutes += 1
+
+    def note_need(self, replicas: int, *, updating: bool) -> None:
+        """After a resize, a policy may hold for a while before it asks for more. What was unmet stands meanwhile."""
+        need = self.need or Need(replicas, self.time)
+        if not need.unmet or replicas != self.desired or not (updating or self.time - need.time <= _NEED_LASTS_S):
+            need = need._replace(replicas=replicas, time=self.time)
+        self.need = need._replace(time=self.time) if updating else need
 
     def ready_in_minute(self, start: float) -> int:
         """Return the likeliest count in the middle of a past minute. A change is seen half a tick late, on average."""
@@ -258,6 +287,7 @@ class Record(Memory):
         record = cls(**values)
         record.other_memories = [Memory(**one) for one in values.get("other_memories", ())]
         record.shadow = Shadow(**values["shadow"]) if record.shadow else None
+        record.need = Need(*record.need) if record.need else None
         record.order = Order(*record.order) if record.order else None
         record.last_resize = Order(*record.last_resize) if record.last_resize else None
         record.check_failures = Streak(*record.check_failures)

@@ -30,6 +30,8 @@ def decision_report(workload: Workload) -> Report:
         names.AT_MAXIMUM: int(record.desired >= settings.max_capacity),
         **record.beliefs,
     }
+    if settings.share:
+        figures[names.HELD_BACK] = record.need.unmet if record.need else 0
     if record.shadow:
         figures |= {names.WOULD_HOLD: record.shadow.desired, names.SAVED: record.shadow.saved_percent}
         fields["saving"] = record.shadow.saving()

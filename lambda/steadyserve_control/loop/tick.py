@@ -1,14 +1,14 @@
 """One run of the controller over all its workloads, within a minute and the platform's API rates."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from steadyserve_control.loop.item import Item
-from steadyserve_control.loop.limits import Claim, Limit, SpanningLimit
 from steadyserve_control.loop.ports import Ports, Report, StaleItemError
 from steadyserve_control.loop.reports import decision_report, tick_report
 from steadyserve_control.loop.sandbox import Sandbox
+from steadyserve_control.loop.sharing import LEDGER_PREFIX, Ledger
 from steadyserve_control.loop.workload import Resize, Workload
 
 BUDGET_S = 54
@@ -25,12 +25,13 @@ _LONGEST_OVERLAP_S = 120
 class Tick:
     """One thread is enough: resizes go out between the reads, which the API rates keep apart anyway."""
 
-    def __init__(self, ports: Ports, limits: Sequence[SpanningLimit] = ()) -> None:
+    def __init__(self, ports: Ports) -> None:
         self._ports = ports
-        self._limits = (*limits, self._one_resize_at_a_time)
         self._workloads: list[Workload] = []
         self._clock, self._fleet = ports.clock, ports.fleet
         self._start = ports.clock.time()
+        self._other_items: dict[str, Item] = {}
+        self._asking: dict[Workload, Resize] = {}
         self._waiting: dict[Workload, Resize] = {}
         self._warm_ups_s: list[float] = []
 
@@ -42,7 +43,7 @@ class Tick:
         ports = self._ports
         tick = self._start if scheduled is None else min(scheduled, self._start)
         deployments = ports.settings.deployments()
-        items = ports.store.scan()
+        items = self._other_items = ports.store.scan()
         with closing(Sandbox()) as sandbox:
             workloads = self._workloads = [
                 Workload(one, items.pop(str(one.key), Item(str(one.key))), ports, sandbox) for one in deployments
@@ -52,10 +53,11 @@ class Tick:
             # Policies that were slow get only the time that the others leave.
             for group in [[one for one in due if one.record.slow_policy is slow] for slow in (False, True)]:
                 self._check_all(group, tick)
+                self._share_out()
                 while self._waiting:
                     self._serve_most_urgent()
         ports.reporter.tick(tick_report(ports.name, workloads, self._clock.time() - self._start), self._start)
-        self._forget(items)
+        self._forget([items[key] for key in items.keys() - _ledgers_of(workloads)])
 
     @property
     def _left_s(self) -> float:
@@ -82,9 +84,10 @@ class Tick:
             left_s = self._left_s
             with self._isolated(workload):
                 if resize := workload.check(tick, self._start, may_warm_up=self._may_warm_up(len(workloads) - index)):
-                    self._waiting[workload] = resize
+                    (self._asking if workload.share else self._waiting)[workload] = resize
             if workload.tried_warm_up:
                 self._warm_ups_s.append(left_s - self._left_s)
+            self._share_out(unread=workloads[index + 1 :])
             # A scale-in waits until every workload has had the chance to ask for more, but only in its first tick.
             if self._fleet.resize_wait_s == 0 and any(resize.is_pressing for resize in self._waiting.values()):
                 self._serve_most_urgent()
@@ -101,24 +104,29 @@ class Tick:
             workload.neglected = ticks_for_all > math.ceil(workload.max_gap_s / 60) - 1
             self._pass_over(workload, "skipped", "the tick ran out of time; the next one starts here")
 
+    def _share_out(self, unread: Sequence[Workload] = ()) -> None:
+        """Divide each limit of which every workload has said what it needs."""
+        for name in sorted(_ledgers_of(self._asking) - _ledgers_of(unread)) if self._asking else ():
+            asking = {one: self._asking.pop(one) for one in list(self._asking) if name in _ledgers_of([one])}
+            ledger = Ledger(self._other_items.setdefault(name, Item(name)), self._ports.store, self._start)
+            most = ledger.grant(self._workloads, {one: resize.replicas for one, resize in asking.items()})
+            for workload, wanted in asking.items():
+                with self._isolated(workload):
+                    if resize := workload.keep_within(wanted, most[workload]):
+                        self._waiting[workload] = resize
+
     def _serve_most_urgent(self) -> None:
         workload = max(self._waiting, key=lambda workload: self._waiting[workload].urgency)
-        claims = {one: one.claim(self._waiting.get(one)) for one in self._workloads}
-        wanted = self._waiting.pop(workload)
+        resize = self._waiting.pop(workload)
         with self._isolated(workload):
-            limits = [limit for rule in self._limits if (limit := rule(claims[workload], list(claims.values())))]
-            if (resize := workload.limit(wanted, limits)) is None:
-                return
-            if self._left_s <= self._fleet.resize_wait_s:
+            if self._fleet.is_busy(workload.key):
+                workload.put_off(resize, "another variant of the endpoint is being resized")
+            elif self._left_s <= self._fleet.resize_wait_s:
                 workload.put_off_for_lack_of_time(resize, ask_policy=self._left_s > -_OVERTIME_S)
             else:
                 # Before the write, so that a pause made meanwhile is noticed.
                 self._clock.sleep(self._fleet.resize_wait_s)
                 workload.carry_out(resize)
-
-    def _one_resize_at_a_time(self, claim: Claim, claims: Sequence[Claim]) -> Limit | None:
-        limit = Limit("another variant of the endpoint is being resized", claim.desired, claim.desired)
-        return limit if self._fleet.is_busy(claim.key) else None
 
     @contextmanager
     def _isolated(self, workload: Workload) -> Iterator[None]:
@@ -131,18 +139,22 @@ class Tick:
             workload.neglected = True
             self._pass_over(workload, "failed", f"the decision was not saved: {error}")
         else:
-            if workload not in self._waiting:
+            if workload not in self._waiting and workload not in self._asking:
                 self._ports.reporter.workload(decision_report(workload), self._start)
 
     def _pass_over(self, workload: Workload, outcome: str, reason: str) -> None:
         self._ports.reporter.workload(Report(str(workload.key), {"outcome": outcome, "reason": reason}), self._start)
 
-    def _forget(self, removed: Mapping[str, Item]) -> None:
+    def _forget(self, removed: Sequence[Item]) -> None:
         """Delete what removed workloads left. The wait lets a deploy that rolls back find it again."""
-        for item in removed.values():
+        for item in removed:
             if self._start - item.written > _KEEP_REMOVED_S and self._left_s > 0:
                 with suppress(Exception):  # Nothing acts on the item, and the next tick tries again.
                     self._ports.store.delete(item)
+
+
+def _ledgers_of(workloads: Iterable[Workload]) -> set[str]:
+    return {LEDGER_PREFIX + one.share.limit for one in workloads if one.share}
 
 
 def _turn(workload: Workload) -> tuple[float, bool, bool]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from steadyserve_control.loop.effective_settings import effective_settings
+from steadyserve_control.loop.health import held_back
 from steadyserve_control.loop.item import Item
 from steadyserve_control.loop.limits import (
-    Claim,
     Limit,
     allowed,
     first_obstacle,
@@ -25,6 +25,7 @@ from steadyserve_control.loop.sandbox import PolicyError, Sandbox
 from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.policy import Decision, Traits
 from steadyserve_control.spec.settings import Settings
+from steadyserve_control.spec.shares import Share
 from steadyserve_control.spec.stored_policy import is_built_in
 
 _SLOW_POLICY_S = 0.5
@@ -61,7 +62,7 @@ class Workload:
     def __init__(self, deployment: Deployment, item: Item, ports: Ports, sandbox: Sandbox) -> None:
         self.key = deployment.key
         self.paused = item.paused
-        self.counted = self.neglected = False
+        self.counted = self.neglected = self._overdue = False
         self._deployment, self._item, self._ports, self._sandbox = deployment, item, ports, sandbox
         self._runners: dict[str, PolicyRunner] = {}
         self._proposers: list[Proposer] = []
@@ -81,16 +82,16 @@ class Workload:
         return self._effective.settings
 
     @property
+    def share(self) -> Share | None:
+        return self.settings.share if self.settings else None
+
+    @property
     def max_gap_s(self) -> float:
         return min(traits.max_gap_s for traits in (Traits(), *map(self._traits_if_built_in, self._each_policy)))
 
     @property
     def tried_warm_up(self) -> bool:
         return any(one.tried_warm_up for one in self._proposers)
-
-    def claim(self, resize: Resize | None) -> Claim:
-        ready, desired = self.record.ready or 0, self.record.desired or 0
-        return Claim(self.key, self.settings, ready, desired, resize.replicas if resize else desired)
 
     def likely_queries(self, now: float) -> list[LoadQuery]:
         """Return what ``check`` will read, as far as that is known without running a user's code."""
@@ -112,7 +113,10 @@ class Workload:
         return True
 
     def check(self, tick: float, now: float, *, may_warm_up: bool) -> Resize | None:
-        """Return the resize that is wanted, or save the record if there is none."""
+        """Return the resize that is wanted, or save the record if there is none.
+
+        Under a shared limit even an unchanged count is returned, for ``keep_within``, since it may have to shrink.
+        """
         record = self.record
         waited_s = now - (record.deferred_since or now)
         record.tick, record.time, record.log = tick, now, self._ports.log
@@ -143,9 +147,9 @@ class Workload:
         record.note_counts(capacity.ready, capacity.desired)
         self.counted = True
         if settings.observe_only:
-            obstacle, overdue = self._follow_shadow(settings, capacity.ready, capacity.desired), None
+            obstacle = self._follow_shadow(settings, capacity.ready, capacity.desired)
         else:
-            obstacle, overdue = self._follow_fleet(settings, capacity)
+            obstacle = self._follow_fleet(settings, capacity)
         proposers = self._read_loads(may_act=not obstacle)
 
         # Propose.
@@ -162,21 +166,30 @@ class Workload:
         if shadow := record.shadow:
             return self._watch(shadow, obstacle, replicas, reason)
 
+        if self.paused or record.conflict:
+            record.need = None
+        elif settings.share:
+            record.note_need(replicas, updating=obstacle is not None and obstacle.outcome == "updating")
+
         # Act, when the tick gives the turn. Ordering an overdue count again makes the platform look for it again.
-        if not obstacle and (replicas != capacity.desired or overdue):
+        if not obstacle and (replicas != capacity.desired or self._overdue or settings.share):
             return Resize(capacity.desired, replicas, reason)
         self._remember(capacity.desired)
         return obstacle.outcome if obstacle else "failed" if record.check_failures.length else "held", reason
 
-    def limit(self, resize: Resize, limits: Sequence[Limit]) -> Resize | None:
-        """Apply limits that span workloads. Return what is left to order, or save the record if nothing is."""
-        replicas, why = limited(resize.replicas, limits), "; ".join(limit.reason for limit in limits)
-        if limits and replicas == resize.desired:
-            self.put_off(resize, why, outcome=limits[-1].outcome)
-            return None
-        if replicas == resize.replicas:
-            return resize
-        return resize._replace(replicas=replicas, reason=f"{why}; {resize.reason} (bounded to {replicas})")
+    def keep_within(self, resize: Resize, most: int) -> Resize | None:
+        """Apply what a shared limit allows. Return what is left to order, or save the record if nothing is."""
+        record, replicas = self.record, min(resize.replicas, most)
+        assert record.need is not None
+        since = (record.need.held_since or record.time) if most < record.need.replicas else None
+        record.need = record.need._replace(allowed=most, held_since=since)
+        self._notes += filter(None, [held_back(record, self.settings)])
+        reason = resize.reason + ("" if replicas == resize.replicas else f" (bounded to {replicas})")
+        if replicas != resize.desired or self._overdue:
+            return resize._replace(replicas=replicas, reason=reason)
+        self._remember(replicas)
+        self._save("failed" if record.check_failures.length else "held_back" if since else "held", reason)
+        return None
 
     def carry_out(self, resize: Resize) -> None:
         """Write the order down, and only then send it: a tick that loses the write, or dies, never acts twice."""
@@ -208,15 +221,16 @@ class Workload:
         self._remember(resize.desired, ask_policy=ask_policy)
         self._save(outcome, f"cannot resize from {resize.desired} to {resize.replicas} yet: {why}")
 
-    def _follow_fleet(self, settings: Settings, capacity: Capacity) -> tuple[Limit | None, str | None]:
-        """Return what stands in the way of a resize, and any complaint that replicas are overdue."""
+    def _follow_fleet(self, settings: Settings, capacity: Capacity) -> Limit | None:
+        """Follow up on the last order, and return what stands in the way of another."""
         record, rival = self.record, self._ports.fleet.rival(self.key)
         record.conflict = rival is not None
         self._count_resize_failure(follow_order(record, capacity))
         obstacle = first_obstacle(record, capacity, paused=self.paused, rival=rival)
         # Counted after the obstacle is known, so that each back-off ends in a new attempt.
         self._count_resize_failure(overdue := overdue_capacity(record, capacity, settings))
-        return obstacle, overdue
+        self._overdue = overdue is not None
+        return obstacle
 
     def _follow_shadow(self, settings: Settings, ready: int, desired: int) -> Limit | None:
         """The real fleet is someone else's, and so is whatever goes wrong with its resizes."""

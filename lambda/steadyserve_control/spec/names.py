@@ -22,6 +22,9 @@ LOAD, READY, DESIRED, AT_MAXIMUM = "Load", "Ready", "Desired", "AtMaximum"
 WOULD_HOLD, SAVED = "WouldHold", "SavedPercent"
 """Those of a policy that only watches."""
 
+HELD_BACK = "HeldBack"
+"""The replicas that a shared limit withholds."""
+
 CAPACITY, PEAK, ALLOWANCE = "ReplicaCapacity", "ExpectedPeak", "AllowanceLeft"
 BELIEFS = {
     CAPACITY: "requests a minute that one replica carries within the goal",

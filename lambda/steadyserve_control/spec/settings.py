@@ -18,11 +18,12 @@ from steadyserve_control.spec.endpoint_queries import OWN_QUERY
 from steadyserve_control.spec.kinds import STORED_KINDS, check_minimum
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import SERVERS
+from steadyserve_control.spec.shares import Share
 from steadyserve_control.spec.signals import ENGINE_SIGNALS, PERCENT, SIGNALS, Objection, judge_percent
 from steadyserve_control.spec.stored_policy import added_settings, is_built_in, is_policy_json
 
 SETTINGS_FORMAT = 3
-_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3, "observe_only": 3}
+_FORMAT_OF_FIELD = {"minimums": 2, "also": 3, "server": 3, "partial": 3, "observe_only": 3, "share": 3}
 """A field and its format are written only where it is used, so that other settings stay as they were deployed."""
 KINDS = tuple(STORED_KINDS)
 _OTHER_SOURCES = ("queue", "metric", OWN_QUERY)
@@ -83,6 +84,7 @@ class Settings:
     ``server`` names a row of ``spec.model_servers``, where its metrics are read or it changes what counts as late.
     ``partial`` marks settings of which this release could not read all.
     With ``observe_only``, the policies decide for a fleet that exists only in the record.
+    ``share`` puts the workload under a limit that it has in common with others.
     """
 
     kind: str
@@ -99,6 +101,7 @@ class Settings:
     server: str | None = None
     partial: bool = False
     observe_only: bool = False
+    share: Share | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kind, str):
@@ -198,6 +201,7 @@ class Settings:
             "load": self.load.to_json(),
             "minimums": [minimum.to_json() for minimum in self.minimums],
             "also": [{"policy": policy, "load": load.to_json()} for policy, load in self.also],
+            "share": self.share and dict(vars(self.share)),
         }
         used = {name: value for name, value in document.items() if value or name not in _FORMAT_OF_FIELD}
         return {"format": _format_for(used), **used}
@@ -216,7 +220,8 @@ class Settings:
             load = LoadSettings(**values.pop("load", {}))
             minimums = tuple(ScheduledMinimum(**minimum) for minimum in values.pop("minimums", ()))
             also = tuple((one["policy"], LoadSettings(**one["load"])) for one in values.pop("also", ()))
-            return cls(load=load, minimums=minimums, also=also, **values)
+            share = Share(**values.pop("share")) if "share" in values else None
+            return cls(load=load, minimums=minimums, also=also, share=share, **values)
         except (KeyError, TypeError) as error:
             raise ValueError(f"the settings have the wrong shape: {error}") from error
 

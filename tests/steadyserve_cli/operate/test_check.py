@@ -15,6 +15,7 @@ from steadyserve import (
     Model,
     Rollout,
     ServerlessEndpoint,
+    SharedLimit,
     TensorFlowModel,
 )
 from steadyserve_cli import operate
@@ -570,3 +571,15 @@ def test_a_move_that_raises_the_bill_a_lot(aws, stack, found, instance_type, cod
     aws.add_quotas({f"{instance_type} for endpoint usage": 100})
     deployed(aws)
     assert (found(), words in found.text) == (codes, True)
+
+
+@pytest.mark.parametrize(("quota", "expected"), [(10, ["quota-maximum"]), (11, ["quota-rollout?"]), (21, [])])
+def test_a_shared_limit_is_held_against_the_quota_in_place_of_the_maxima(aws, stack, found, quota, expected):
+    """The other type's minimum takes 4 of the 16, and 2 go to `b`. So `a` may have 10, and the two of them 11."""
+    gpus, model = SharedLimit(stack, "Gpus", total=16), model_in(stack)
+    for name, each, instance_type in [("a", 1, "ml.c5.xlarge"), ("b", 2, "ml.c5.xlarge"), ("c", 4, "ml.m5.xlarge")]:
+        served = serve(stack, model, name, endpoint_name=name, instance_type=instance_type)
+        served.auto_scale(max_capacity=50).scale_with(Hysteresis(4), limit=gpus.share(each=each))
+    aws.add_quotas({"ml.c5.xlarge for endpoint usage": quota, "ml.m5.xlarge for endpoint usage": 6})
+    assert found() == expected
+    assert quota > 10 or "is 10, but the app may grow to 11 within the limit Serving/Gpus" in found.text

@@ -5,12 +5,13 @@ import time
 import pytest
 
 from steadyserve_cli import operate
-from steadyserve_control.loop.record import Order
+from steadyserve_control.loop.record import Need, Order
 from steadyserve_control.loop.shadow import Shadow
 from steadyserve_control.operations import find_workloads
 from steadyserve_control.policy import Forecast, Hysteresis
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.settings import LoadSettings
+from steadyserve_control.spec.shares import Share
 from tests.support.moto.operated_account import TABLE, TENSORFLOW, variant
 
 
@@ -140,3 +141,14 @@ def test_the_controller_pauses_and_resumes_alone(aws, run):
     ]:
         run(line, "-y")
         assert paused() == expected, line
+
+
+@pytest.mark.parametrize(("minutes", "finding"), [(5, ("warning", "held-back")), (20, ("error", "controller-failing"))])
+def test_a_workload_that_is_held_back_says_by_how_much(aws, run, minutes, finding):
+    aws.add_endpoint()
+    need = Need(5, time.time(), 2, time.time() - 60 * minutes)
+    aws.add_controller(settings={"share": Share("Gpus", 24, 4, 1)}, need=need)
+    shown = " ".join(run("status ranker").stdout.split())
+    assert "limit Gpus: 24 in all, 4 a replica, priority 1" in shown
+    assert "held back by 3: it needs 5, and the limit Gpus of 24 leaves it 2" in shown
+    assert findings(aws) == [finding]

@@ -1,10 +1,12 @@
 """Every fault at once on the fake AWS, judged against the fake's own truth and not the controller's records."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from botocore.exceptions import ClientError, ReadTimeoutError
 
+from steadyserve_control.spec.shares import Share
 from tests.support.controller.chaos import CALM_TICKS, MAXIMUM, POLICY, Chaos, Crash, plateaus, wrong_orders
 from tests.support.controller.fake_aws import START, direct_session
 from tests.support.controller.fake_sagemaker import SECONDS_PER_REQUEST, Order, Replicas, aws_error
@@ -112,7 +114,7 @@ def _minimum(kind: str) -> int:
     return 2 if kind == "variant" else 0
 
 
-def four_workloads_in_chaos(seed: int, ticks: int) -> AwsChaos:
+def four_workloads_in_chaos(seed: int, ticks: int, shares: Sequence[Share | None] = (None,) * 4) -> AwsChaos:
     """Run each kind, and two variants that share an endpoint, through the faults and then through a calm spell."""
     world = World(direct_session)
     shapes = [("a", "A", "variant"), ("a", "B", "variant"), ("b", "A", "async"), ("c", "small", "component")]
@@ -125,8 +127,9 @@ def four_workloads_in_chaos(seed: int, ticks: int) -> AwsChaos:
             policy=POLICY,
             min_capacity=_minimum(kind),
             max_capacity=MAXIMUM,
+            share=share,
         )
-        for endpoint, name, kind in shapes
+        for (endpoint, name, kind), share in zip(shapes, shares, strict=True)
     ]
     chaos = AwsChaos(world, workloads, seed)
     chaos.run(ticks)

@@ -153,6 +153,8 @@ class Order(NamedTuple):
     replicas: Replicas
     before: int
     after: int
+    held: tuple[tuple[Replicas, int], ...] = ()
+    """What each workload had running or on order, just after this was taken."""
 
 
 class FakeSageMaker:
@@ -230,7 +232,11 @@ class FakeSageMaker:
     def _order(self, one: Replicas, count: int) -> dict[str, Any]:
         if one.outcome == "over quota" and count > one.ready:
             raise aws_error("ResourceLimitExceeded", "The account-level service limit for endpoint usage is reached.")
-        self.orders.append(Order(self._now(), one, one.desired, count))
-        one.desired = count
+        everyone = [*(each for group in self.endpoints.values() for each in group.values()), *self.components.values()]
+        for each in everyone:
+            each.advance(self._now())
+        before, one.desired = one.desired, count
+        held = tuple((each, max(each.ready, each.desired)) for each in everyone)
+        self.orders.append(Order(self._now(), one, before, count, held))
         one.done_at = self._now() + (self.scale_out_s if count > one.ready else self.scale_in_s)
         return {}

@@ -36,7 +36,6 @@ class World:
         self.session = make_session(self.aws)
         self.lines: list[Mapping[str, Any]] = []
         self.scheduled: float = START - 60
-        self.limits: list[Any] = []
 
     def add(
         self,
@@ -79,7 +78,7 @@ class World:
     def invoke(self, scheduled: float, clock_error_s: float = 0) -> None:
         """Run the Lambda now, from a cold start: nothing but the table carries over."""
         clock: Any = SimpleNamespace(time=lambda: self.aws.now + clock_error_s, sleep=self.aws.sleep)
-        Tick(aws_ports(Clients(self.session), TABLE, clock, LogReporter(self.lines.append)), self.limits).run(scheduled)
+        Tick(aws_ports(Clients(self.session), TABLE, clock, LogReporter(self.lines.append))).run(scheduled)
 
     def run(self, minutes: int = 1, clock_error_s: float = 0) -> None:
         for _ in range(minutes):

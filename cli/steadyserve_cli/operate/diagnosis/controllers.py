@@ -31,6 +31,8 @@ def controller_state(part: Part, controller: WorkloadStatus, now: float) -> Foun
             "controller-failing",
             f"the controller failed ({controller.failures} in a row): {controller.failure}",
         )
+    if controller.held_back and controller.held_back not in (controller.trouble or ""):
+        yield WARNING, "held-back", controller.held_back
     if controller.last_tick is None:
         yield WARNING, "controller-new", "the controller has not run yet; it should within two minutes of a deploy"
     elif now - controller.last_tick > SILENT_CONTROLLER_S:

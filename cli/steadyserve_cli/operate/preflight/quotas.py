@@ -4,15 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING
 from steadyserve_cli.operate.endpoints.descriptions import read_endpoint
 from steadyserve_cli.operate.model.parts import EndpointError, Part
-from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, types_of
+from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, PlannedScaling, types_of
 from steadyserve_control.spec.kinds import Kind, canonical
+from steadyserve_control.spec.shares import Share
 
 _ALL_INSTANCES = "Number of instances across active endpoints"
 _PER_ENDPOINT = "Maximum number of instances per endpoint"
@@ -32,6 +33,7 @@ class _Demand:
         fallbacks: The quotas of its other instance pools.
         next_fleet: The size at which the next update would start it; 0 if the app does not update it.
         rollout: Its `DeploymentConfig`, which is empty for the default. `None` if the app does not update it.
+        count: The size at which it starts, which no shared limit can prevent.
     """
 
     endpoint: str
@@ -42,6 +44,11 @@ class _Demand:
     fallbacks: list[str]
     next_fleet: int = 0
     rollout: Json | None = None
+    count: int = 0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return canonical(self.endpoint), canonical(self.variant)
 
     def second_fleet(self, count: int) -> int:
         """Blue/green starts a whole new fleet beside the old one, and a rolling update one batch."""
@@ -97,12 +104,13 @@ def _owned(plan: Plan, planned: PlannedEndpoint) -> Iterator[_Demand]:
         first, *others = map(_quota_of, types_of(variant))
         rollout = planned.resource.get("DeploymentConfig", {})
         maximum, quotas = max([count, *maxima]), [first, _ALL_INSTANCES]
-        yield _Demand(planned.name, name, planned.label, quotas, maximum, others, count if live else 0, rollout)
+        yield _Demand(planned.name, name, planned.label, quotas, maximum, others, count if live else 0, rollout, count)
 
 
 class _Quotas:
     def __init__(self, plan: Plan, demands: list[_Demand]) -> None:
-        self._plan, self._demands = plan, demands
+        self._plan = plan
+        self._demands = [replace(demand, maximum=self._most([demand])[0]) for demand in demands]
         self._applied = self._list("list_service_quotas")
         self._in_use: Counter[str] = Counter()
         self._by_others: Counter[str] = Counter()
@@ -128,9 +136,29 @@ class _Quotas:
                 demands = [demand for demand in self._demands if demand.label == label]
                 self._report(WARNING, "quota-maximum", quota, f"the endpoint may grow to {size}", size, demands)
 
+    def _most(self, demands: list[_Demand]) -> tuple[int, list[str]]:
+        """Return the most instances that these can have at once, and the shared limits that have a say in it."""
+        left = {demand.key: demand for demand in demands}
+        limits: dict[str, list[tuple[Share, PlannedScaling]]] = {}
+        for scaling in self._plan.scalings:
+            if scaling.settings and (share := scaling.settings.share):
+                limits.setdefault(share.limit, []).append((share, scaling))
+        most, names = 0, []
+        for name, members in limits.items():
+            free = members[0][0].room - sum(share.units(scaling.min_capacity) for share, scaling in members)
+            grown = starting = 0
+            # The most instances fit if the spare room goes to those that count the least.
+            for share, scaling in sorted(members, key=lambda member: member[0].each):
+                if demand := left.pop(scaling.key, None):
+                    more = max(min(demand.maximum - scaling.min_capacity, int(free / share.units())), 0)
+                    free -= share.units(more)
+                    grown, starting = grown + scaling.min_capacity + more, starting + demand.count
+            most, names = most + max(grown, starting), names + [name] * bool(grown)
+        return most + sum(demand.maximum for demand in demands if demand.key in left), names
+
     def _check_one(self, quota: Json, demands: list[_Demand]) -> None:
         name, limit = quota["QuotaName"], quota["Value"]
-        others, maximum = self._by_others[name], sum(demand.maximum for demand in demands)
+        others, (maximum, limits) = self._by_others[name], self._most(demands)
         # One endpoint's variants are updated together.
         now: Counter[str] = Counter()
         at_maximum: Counter[str] = Counter()
@@ -139,7 +167,8 @@ class _Quotas:
             at_maximum[demand.label] += demand.second_fleet(demand.maximum)
         chosen = {demand.label for demand in demands if demand.rollout}
         asked = others + maximum + max(at_maximum.values())
-        shared = f", and other endpoints use {others}" if others else ""
+        shared = f" within the limit {' and '.join(limits)}" if limits else ""
+        shared += f", and other endpoints use {others}" if others else ""
         # AWS does not say whether a pool falls back when its quota is used up.
         fallbacks = {each for demand in demands for each in demand.fallbacks} if name != _ALL_INSTANCES else set()
         spare = sum(max(self._room(each), 0) for each in fallbacks)
@@ -198,7 +227,7 @@ class _Quotas:
         return {quota["QuotaName"]: quota for quota in found if "Value" in quota}
 
     def _count_use(self) -> None:
-        ours = {(canonical(demand.endpoint), canonical(demand.variant)) for demand in self._demands}
+        ours = {demand.key for demand in self._demands}
         for summary in self._plan.account.every("sagemaker", "list_endpoints", "Endpoints"):
             if summary["EndpointStatus"] != "Failed":
                 with suppress(EndpointError):  # It was deleted since it was listed.
