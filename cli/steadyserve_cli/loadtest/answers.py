@@ -36,6 +36,8 @@ class Answer:
         self._rest, self._data, self._event = b"", b"", ""
         self._form: str | None = None
         self._owes_an_end = self._ended = False
+        self.pieces = 0
+        """The events or records so far that had content. A language model sends one for each token."""
 
     def add(self, received: bytes) -> bool:
         """Take the next bytes, which may end anywhere, and tell whether they bring some of the content."""
@@ -44,7 +46,8 @@ class Answer:
         if self._form == "events":
             complete = self._rest[: max(self._rest.rfind(b"\n"), self._rest.rfind(b"\r", 0, -1)) + 1]
             self._rest = self._rest[len(complete) :]
-            return sum(map(self._line, complete.splitlines())) > 0
+            self.pieces += (found := sum(map(self._line, complete.splitlines())))
+            return found > 0
         if self._form == "records":
             return self._records()
         if self._form:
@@ -88,15 +91,16 @@ class Answer:
         return False
 
     def _records(self) -> bool:
-        text, found = self._rest.decode(errors="surrogateescape").lstrip(), False
+        text, found = self._rest.decode(errors="surrogateescape").lstrip(), 0
         try:
             while text:
                 record, end = json.JSONDecoder(strict=False).raw_decode(text)
-                text, found = text[end:].lstrip(), (isinstance(record, dict) and self._record(record)) or found
+                text, found = text[end:].lstrip(), found + (isinstance(record, dict) and self._record(record))
         except (ValueError, RecursionError):
             pass  # The rest of it is still to come.
         self._rest = text.encode(errors="surrogateescape")
-        return found or _OPEN_TEXT.match(self._rest) is not None
+        self.pieces += found
+        return found > 0 or _OPEN_TEXT.match(self._rest) is not None
 
     def _record(self, record: dict[str, Any]) -> bool:
         kind, fields = str(record.get("type") or record.get("object") or self._event), _leaves(record)

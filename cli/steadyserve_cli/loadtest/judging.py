@@ -23,6 +23,7 @@ def judge(volley: Volley, per_second: float, goal: Goal) -> Step:
     def late(limit_s: float) -> int:
         return failed + sum(latency > limit_s for latency in latencies)
 
+    gaps = [one.between_tokens_s for one in volley.requests if one.between_tokens_s and not one.failure]
     allowed = goal.allowed_late(volley.planned)
     whole = len(volley.requests) == volley.planned
     lagged = volley.lag_s > _HARMLESS_LAG * goal.seconds
@@ -50,6 +51,7 @@ def judge(volley: Volley, per_second: float, goal: Goal) -> Step:
         p99_s=_percentile(latencies, 99),
         lag_s=volley.lag_s,
         stream_s=sum(one.stream_s for one in volley.requests) / (len(answers) or 1),
+        between_tokens_s=statistics.fmean(gaps) if gaps else None,
     )
 
 

@@ -16,7 +16,15 @@ FORMAT = 1
 ARRIVALS = ("even", "random")
 
 _KIND = "steadyserve-loadtest"
-_UNKNOWN_WITHOUT_ANSWERS = ("answered_per_second", "mean_s", "deviation_s", "p50_s", "p90_s", "p99_s")
+_UNKNOWN_WITHOUT_ANSWERS = (
+    "answered_per_second",
+    "mean_s",
+    "deviation_s",
+    "p50_s",
+    "p90_s",
+    "p99_s",
+    "between_tokens_s",
+)
 _LARGEST_FILE_BYTES = 10_000_000
 
 
@@ -54,6 +62,7 @@ class Step:
         answered_per_second: The rate at which answers came back.
         lag_s: The longest that the generator itself was behind.
         stream_s: How long an answer went on after its first chunk, on average, where the goal is on that chunk.
+        between_tokens_s: With that goal, the mean time from one piece of an answer to the next.
     """
 
     per_second: float
@@ -69,6 +78,7 @@ class Step:
     p99_s: float | None
     lag_s: float
     stream_s: float
+    between_tokens_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -145,7 +155,7 @@ def _parse(document: dict[str, Any]) -> LoadTest:
     check_number("percent", goal.percent, above=0, below=100)
     if not all(isinstance(text, str) for text in (subject.name, subject.instance_type or "", subject.region or "")):
         raise ValueError("a name is not text")
-    steps = tuple(_step(_known(Step, step)) for step in document["steps"])
+    steps = tuple(_step(_known(Step, {"between_tokens_s": None, **step})) for step in document["steps"])
     ending = Ending(document["ending"])
     return LoadTest(subject, goal, document["arrivals"], str(document["started"]), steps, ending, document["detail"])
 

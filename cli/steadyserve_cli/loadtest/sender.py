@@ -31,6 +31,7 @@ class Request:
     latency_s: float | None = None
     failure: Failure | None = None
     stream_s: float = 0
+    between_tokens_s: float | None = None
 
 
 @dataclass
@@ -159,6 +160,8 @@ class Sender:
             async for received in response.content.iter_any():
                 if answer.add(received):  # A ping neither stops the clock nor puts off the time-out.
                     request.latency_s = request.latency_s or clock() - request.due
+                    if answer.pieces > 1:
+                        request.between_tokens_s = (clock() - request.due - request.latency_s) / (answer.pieces - 1)
                     self.unanswered_since = None
                     deadline.reschedule(clock() + timeout_s)
             answer.end()

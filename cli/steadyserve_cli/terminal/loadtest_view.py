@@ -77,10 +77,9 @@ class StepTable:
             click.secho(f"\n{header}", bold=True, err=self._err)
         latencies = ("-" if value is None else format_latency(value) for value in (step.p50_s, step.p99_s))
         counts = (f"{count:,}" for count in (step.requests, step.late, step.failed))
-        click.echo(
-            _ROW.format(format_rate(step.per_second), *counts, *latencies, _UNCOUNTED.get(step.verdict, step.verdict)),
-            err=self._err,
-        )
+        row = _ROW.format(format_rate(step.per_second), *counts, *latencies, _UNCOUNTED.get(step.verdict, step.verdict))
+        pace = f" ({format_latency(step.between_tokens_s)} between tokens)" if step.between_tokens_s else ""
+        click.echo(row + pace, err=self._err)
 
     def clear(self) -> None:
         self._shown_at = 0

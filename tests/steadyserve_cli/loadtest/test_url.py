@@ -219,6 +219,18 @@ def test_a_ping_does_not_stop_the_first_chunks_clock(server):
     assert request.latency_s >= 0.4
 
 
+def test_the_time_between_tokens_counts_those_that_arrive_together(run, server):
+    async def pieces():
+        yield WORD.encode()
+        await asyncio.sleep(0.4)
+        yield f": ping\n\n{WORD * 4}data: [DONE]\n\n".encode()
+
+    server.intercept = lambda seen: web.Response(body=pieces())
+    assert "between tokens)" in run(f"--url {server.url} [1] --yes --stream --max-rate 20").stdout
+    (step,) = written()["steps"]
+    assert step["between_tokens_s"] == pytest.approx(step["stream_s"] / 4, rel=0.2)
+
+
 def test_time_that_runs_out_on_a_server_that_went_silent_is_a_failure(run, server):
     server.intercept = lambda seen: setattr(server, "mean_s", 600) if len(server.seen) > 10 else None
     assert "no answer for the last" in run(f"--url {server.url} [1] --yes --latency 1s --max-time 4", exits=1).stderr
