@@ -63,6 +63,8 @@ nav:
       - benchmarks.md
   - Kubernetes:
       - kubernetes.md
+      - kubernetes-vllm.md
+      - kubernetes-existing.md
       - kubernetes-scaling.md
       - kubernetes-controller.md
       - kubernetes-gitops.md

@@ -25,7 +25,7 @@ def _with_largest_unit(count: int, step: int, units: list[str]) -> str:
     return f"{count}{units[0]}"
 
 
-def _cores(cpu: float | str) -> float:
+def cores_of(cpu: float | str) -> float:
     if isinstance(cpu, str):
         checks.matching("cpu", cpu, r"[0-9]+m|[0-9]*\.?[0-9]+", "give cores, such as 2, 0.5 or '500m'")
         cores = int(cpu[:-1]) / 1000 if cpu.endswith("m") else float(cpu)
@@ -54,7 +54,7 @@ class Resources:
 
     @classmethod
     def parse(cls, *, cpu: float | str, memory: str, gpus: int) -> "Resources":
-        return cls(_cores(cpu), _memory(memory), checks.whole_number("gpus", gpus, minimum=0))
+        return cls(cores_of(cpu), _memory(memory), checks.whole_number("gpus", gpus, minimum=0))
 
     @property
     def threads(self) -> int:

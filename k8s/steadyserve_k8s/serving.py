@@ -15,6 +15,7 @@ from steadyserve_k8s.names import CHART_LABEL, digest
 from steadyserve_k8s.objects import GOOGLE_COLLECTOR, PROMETHEUS_OPERATOR, Collector, Json, add_object
 from steadyserve_k8s.resources import Resources
 from steadyserve_k8s.scaling import Controller, Keda, Scaling, Servers
+from steadyserve_k8s.scaling.servers import SetGoals
 
 _DEFAULT_REPLICAS = 2
 
@@ -41,74 +42,23 @@ class ServerPod(NamedTuple):
     volumes: Sequence[Json] = ()
     binary_maps: Mapping[str, Mapping[str, str]] = {}
     request_threads: int = 0
+    set_goals: SetGoals | None = None
 
 
-class ServingChart(Chart):
-    """A Deployment of model servers. Each server's chart spells the keywords out, and explains them."""
+class ScalableChart(Chart):
+    """A chart that can give one Deployment an autoscaler."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        pod: ServerPod,
-        *,
-        name: str,
-        namespace: str | None,
-        create_namespace: bool,
-        labels: Mapping[str, str] | None,
-        replicas: int | None,
-        service_account_annotations: Mapping[str, str] | None,
-        service_account_name: str | None,
-        image_pull_secrets: Sequence[str],
-        placement: workload.Placement,
-        pod_annotations: Mapping[str, str] | None,
-    ) -> None:
-        self.name, self._server, self._has_gpus = name, pod.server, pod.resources.gpus > 0
-        self._selector = {"app.kubernetes.io/name": pod.app, "app.kubernetes.io/instance": name}
-        self._replicas = None if replicas is None else checks.whole_number("replicas", replicas, minimum=0)
+    name: str
+    _servers: Servers
+    _has_gpus: bool
+    _replicas: int | None = None
+
+    def __init__(self, scope: Construct, id: str, *, namespace: str | None, labels: Mapping[str, str]) -> None:
         self._scaling: Scaling | None = None
         self._collectors: list[tuple[Collector, dict[str, str]]] = []
-        all_labels = _with_selector(checks.labels("labels", labels), self._selector)
         if namespace is not None:
             checks.dns_label("namespace", namespace)
-        super().__init__(scope, id, namespace=namespace, labels=all_labels)
-
-        if create_namespace:
-            self._add_namespace()
-        self.service_account = self._add_service_account(service_account_name, service_account_annotations)
-        self.service_account_name = service_account_name or name
-        # Named by content, so that old pods keep their own configuration during a rollout, and after an undo.
-        config_name = f"{name}-config-{digest(repr(pod.files))}"
-        self.config_map = add_object(self, "ConfigMap", config_name, {"immutable": True, "data": pod.files})
-        for map_name, data in pod.binary_maps.items():
-            add_object(self, "ConfigMap", map_name, {"immutable": True, "binaryData": data}, id=map_name)
-        service = network.service_spec(self._selector, pod.server)
-        self.service = self._add("Service", service, labels={CHART_LABEL: name})
-
-        scraping = workload.scrape_annotations(pod.server.ports[pod.server.scraped_port], pod.server.metrics_path)
-        annotations = scraping | checks.annotations("pod_annotations", pod_annotations)
-        pod_spec = workload.pod_spec(
-            main=pod.container,
-            init_containers=list(pod.init_containers),
-            config_map=config_name,
-            volumes=pod.volumes,
-            service_account=self.service_account_name,
-            image_pull_secrets=image_pull_secrets,
-            drain_s=pod.drain_s,
-        ) | workload.placement(self._selector, placement, gpus=pod.resources.gpus)
-        template = {"metadata": {"labels": all_labels, "annotations": annotations}, "spec": pod_spec}
-        spec = workload.deployment_spec(self._selector, template, startup_s=pod.startup_s)
-        self.deployment = add_object(self, "Deployment", name, lambda: {"spec": self._fixed_count() | spec})
-        self.node.default_child = self.deployment
-        self.disruption_budget = self._add("PodDisruptionBudget", workload.disruption_budget_spec(self._selector))
-        self._servers = Servers(
-            deployment=self.deployment,
-            image=pod.container["image"],
-            image_pull_secrets=image_pull_secrets,
-            cores=pod.resources.cores,
-            request_threads=pod.request_threads,
-            server=pod.server.name,
-        )
+        super().__init__(scope, id, namespace=namespace, labels=labels)
 
     def auto_scale(
         self,
@@ -142,6 +92,77 @@ class ServingChart(Chart):
         self._scaling._monitor_with(self._collectors)
         return self._scaling
 
+    def _add_collector(self, collector: Collector, labels: dict[str, str]) -> None:
+        self._collectors.append((collector, labels))
+        if self._scaling is not None:
+            self._scaling._monitor_with(self._collectors[-1:])
+
+
+class ServingChart(ScalableChart):
+    """A Deployment of model servers. Each server's chart spells the keywords out, and explains them."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        pod: ServerPod,
+        *,
+        name: str,
+        namespace: str | None,
+        create_namespace: bool,
+        labels: Mapping[str, str] | None,
+        replicas: int | None,
+        service_account_annotations: Mapping[str, str] | None,
+        service_account_name: str | None,
+        image_pull_secrets: Sequence[str],
+        placement: workload.Placement,
+        pod_annotations: Mapping[str, str] | None,
+    ) -> None:
+        self.name, self._server, self._has_gpus = name, pod.server, pod.resources.gpus > 0
+        self._selector = {"app.kubernetes.io/name": pod.app, "app.kubernetes.io/instance": name}
+        self._replicas = None if replicas is None else checks.whole_number("replicas", replicas, minimum=0)
+        all_labels = _with_selector(checks.labels("labels", labels), self._selector)
+        super().__init__(scope, id, namespace=namespace, labels=all_labels)
+
+        if create_namespace:
+            self._add_namespace()
+        self.service_account = self._add_service_account(service_account_name, service_account_annotations)
+        self.service_account_name = service_account_name or name
+        # Named by content, so that old pods keep their own configuration during a rollout, and after an undo.
+        config_name = f"{name}-config-{digest(repr(pod.files))}" if pod.files else None
+        if config_name:
+            self.config_map = add_object(self, "ConfigMap", config_name, {"immutable": True, "data": pod.files})
+        for map_name, data in pod.binary_maps.items():
+            add_object(self, "ConfigMap", map_name, {"immutable": True, "binaryData": data}, id=map_name)
+        service = network.service_spec(self._selector, pod.server)
+        self.service = self._add("Service", service, labels={CHART_LABEL: name})
+
+        scraping = workload.scrape_annotations(pod.server.ports[pod.server.scraped_port], pod.server.metrics_path)
+        annotations = scraping | checks.annotations("pod_annotations", pod_annotations)
+        pod_spec = workload.pod_spec(
+            main=pod.container,
+            init_containers=list(pod.init_containers),
+            config_map=config_name,
+            volumes=pod.volumes,
+            service_account=self.service_account_name,
+            image_pull_secrets=image_pull_secrets,
+            drain_s=pod.drain_s,
+        ) | workload.placement(self._selector, placement, gpus=pod.resources.gpus)
+        template = {"metadata": {"labels": all_labels, "annotations": annotations}, "spec": pod_spec}
+        spec = workload.deployment_spec(self._selector, template, startup_s=pod.startup_s)
+        self.deployment = add_object(self, "Deployment", name, lambda: {"spec": self._fixed_count() | spec})
+        self.node.default_child = self.deployment
+        self.disruption_budget = self._add("PodDisruptionBudget", workload.disruption_budget_spec(self._selector))
+        self._servers = Servers(
+            deployment=self.deployment,
+            image=pod.container["image"],
+            image_pull_secrets=image_pull_secrets,
+            cores=pod.resources.cores,
+            request_threads=pod.request_threads,
+            server=pod.server,
+            set_goals=pod.set_goals,
+        )
+
     def add_ingress(
         self,
         *,
@@ -150,7 +171,7 @@ class ServingChart(Chart):
         tls_secret: str | None = None,
         annotations: Mapping[str, str] | None = None,
     ) -> ApiObject:
-        """Offer the REST API at ``host``. The server has no authentication, so the ingress has to supply it.
+        """Offer the REST API at ``host``. Unless the server has a key, the ingress has to supply a login.
 
         Args:
             host: The name that clients call.
@@ -234,9 +255,7 @@ class ServingChart(Chart):
         spec = {"selector": {"matchLabels": selector}, "endpoints": [network.scrape_endpoint(self._server, interval_s)]}
         checked = checks.labels("labels", labels)
         monitor = self._add(kind, spec, labels=checked)
-        self._collectors.append((collector, checked))
-        if self._scaling is not None:
-            self._scaling._monitor_with(self._collectors[-1:])
+        self._add_collector(collector, checked)
         return monitor
 
     def _add(self, kind: str, spec: Json, **metadata: Any) -> ApiObject:

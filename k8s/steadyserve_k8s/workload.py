@@ -8,7 +8,7 @@ from steadyserve_k8s.objects import Json, without_unset
 from steadyserve_k8s.resources import GPU
 
 _NON_ROOT_ID = 65532
-# The server ignores SIGTERM, so it runs for the whole grace period, and any more would only hold the node.
+# TensorFlow Serving ignores SIGTERM and runs for the whole grace period, and any more would only hold the node.
 _GRACE_AFTER_DRAIN_S = 5
 _SCHEDULE_AND_PULL_S = 600
 
@@ -59,7 +59,7 @@ def pod_spec(
     *,
     main: Json,
     init_containers: list[Json],
-    config_map: str,
+    config_map: str | None,
     volumes: Sequence[Json],
     service_account: str,
     image_pull_secrets: Sequence[str],
@@ -83,7 +83,7 @@ def pod_spec(
             "initContainers": init_containers,
             "containers": [main],
             "volumes": [
-                {"name": "config", "configMap": {"name": config_map}},
+                {"name": "config", **({"configMap": {"name": config_map}} if config_map else {"emptyDir": {}})},
                 {"name": "tmp", "emptyDir": {}},
                 *volumes,
             ],

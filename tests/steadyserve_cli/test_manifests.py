@@ -2,10 +2,11 @@ import re
 import shlex
 
 import pytest
+from cdk8s import App
 from click.testing import CliRunner
 
 from steadyserve_cli.main import main
-from steadyserve_k8s import Controller, Forecast, Hysteresis, Keda, LatencyGoal, Load
+from steadyserve_k8s import Controller, Forecast, Hysteresis, Keda, LatencyGoal, Load, VllmServing
 from tests.support.environment import ROOT
 from tests.support.kubernetes.charts import Manifests, new_chart, yaml_of
 
@@ -69,8 +70,10 @@ def test_an_upper_bound_adds_an_hpa(options, expected):
         ("--max-replicas 5 --controller", "--controller needs --prometheus-url"),
         ("--max-replicas 5 --prometheus-url http://p", "--prometheus-url needs --keda or --controller"),
         (f"{CONTROLLER} --keda", "--keda does not go with --controller"),
-        (CONTROLLER, "follows one target"),
-        (f"{CONTROLLER} --in-flight 4 --cpu-percent 70", "follows one target"),
+        (CONTROLLER, "needs a target"),
+        ("--max-replicas 5 --waiting 4", "TensorFlow Serving does not report"),
+        ("--api-key-secret key", "--api-key-secret has no use with --server tensorflow"),
+        ("--server vllm --max-batch-size 4", "--max-batch-size has no use with --server vllm"),
         (f"{CONTROLLER} --latency 1s --in-flight 4", "--latency does not go with --in-flight"),
         (f"{CONTROLLER} --in-flight 4 --policy forecast --upscale-delay 0", "a setting of hysteresis"),
         (f"{CONTROLLER} --in-flight 4 --policy forcast", "give hysteresis, forecast or module:Class"),
@@ -89,6 +92,19 @@ def test_a_malformed_pair_names_its_option(options):
     result = run(f"{REQUIRED} {options}")
     assert result.exit_code == 2
     assert f"Invalid value for '{options.split()[0]}'" in result.stderr
+
+
+def test_vllm():
+    options = {"max_model_len": 4096, "enable_prefix_caching": False}
+    chart = VllmServing(App(), "chat", model_name="chat", model_path="hf://org/chat", engine_options=options)
+    scaling = chart.auto_scale(max_replicas=8, controller=Controller(prometheus_url="http://p"))
+    scaling.scale_with(LatencyGoal(1.0, first_chunk=True, between_tokens_s=0.04))
+    result = run(
+        "--server vllm --model-name chat --model-path hf://org/chat --engine-options max_model_len=4096 "
+        "--engine-options enable_prefix_caching=false --max-replicas 8 --controller --prometheus-url http://p "
+        "--latency 1s --first-chunk --between-tokens 40ms"
+    )
+    assert (result.stdout, result.stderr) == (yaml_of(chart), "")
 
 
 def test_what_production_needs():

@@ -122,7 +122,7 @@ def test_each_image_can_be_replaced():
     ],
 )
 def test_another_server_s_image_is_refused(image):
-    with pytest.raises(ValueError, match=r"holds no TensorFlow Serving; .* VllmModel"):
+    with pytest.raises(ValueError, match=r"holds no TensorFlow Serving; .* VllmServing"):
         new_chart(image=image)
 
 

@@ -91,7 +91,7 @@ def test_the_servers_are_as_under_an_hpa_and_select_none_of_its_pods():
 def test_the_settings_hold_any_policy(policy, load, source):
     settings = settings_in(controlled(policy, load=load))
     assert settings.policy["class"] == f"steadyserve_control.policy:{type(policy).__name__}"
-    assert settings.policy["settings"] == vars(policy)
+    assert type(policy)(**settings.policy["settings"]) == policy
     assert (settings.load.source, settings.min_capacity, settings.max_capacity) == (source, 2, 20)
 
 
@@ -208,7 +208,10 @@ def test_a_policy_that_could_not_run_in_the_pod_is_refused_and_leaves_nothing(ow
         (lambda: controlled(controller=None), r"policy \(LatencyGoal\) .* pass controller=Controller"),
         (lambda: controlled(Hysteresis(4), controller=None, minimums=[1]), "minimums need the controller"),
         (lambda: new_chart().auto_scale(max_replicas=2, keda=Keda(), controller=CONTROLLER), "pass one of them"),
-        (lambda: new_chart().auto_scale(max_replicas=2, controller=CONTROLLER).scale_on_cpu(percent=70), "one policy"),
+        (
+            lambda: new_chart().auto_scale(max_replicas=2, controller=CONTROLLER).scale_on_cpu(percent=70),
+            "no bare target",
+        ),
         *(
             (lambda headers=headers: Controller(prometheus_url="http://p", prometheus_headers=headers), message)
             for headers, message in [

@@ -65,7 +65,7 @@ def fixed():
     [
         (lambda: fixed().scale_with(GOAL), r"replicas \(6\) would undo"),
         (lambda: on_cpu(watch(fixed())), r"replicas \(6\) would undo"),
-        (lambda: watch(fixed()).scale_with(GOAL), "is the second"),
+        (lambda: watch(fixed()).scale_with(GOAL), "would undo the autoscaler"),
         (lambda: watch(fixed(), controller=Controller(prometheus_url="http://other")), "in one place"),
         (lambda: watch(new_chart().auto_scale(max_replicas=9), controller=None), "pass Controller"),
         (lambda: fixed().scale_with(GOAL, observe_only="no"), "observe_only is 'no'"),

@@ -203,7 +203,7 @@ class OwnPolicy(Hysteresis):
             lambda s: s.scale_with(Hysteresis(target=4, downscale_delay_s=3601)),
             r"downscale_delay_s \(3601\) .* 3600",
         ),
-        ({}, lambda s: s.scale_with(Hysteresis(target=4)).scale_with(Hysteresis(target=5)), "is the second"),
+        ({}, lambda s: s.scale_with(Hysteresis(target=4)).scale_with(Hysteresis(5, max_step_up=1)), "is the second"),
         ({"keda": Keda()}, lambda s: s.scale_on_requests(per_minute=60), r"prometheus_url \(None\) is needed"),
         ({"keda": Keda()}, lambda s: s.scale_on(QUEUE, target=2.5), r"target \(2.5\) must be whole"),
         (

@@ -1,4 +1,4 @@
-"""`steadyserve manifests`: TensorFlow Serving manifests for people who write no Python."""
+"""`steadyserve manifests`: a model server's manifests, for people who write no Python."""
 
 import shutil
 import warnings
@@ -26,11 +26,19 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
 
 
 @click.command("manifests")
+@click.option(
+    "--server",
+    type=click.Choice(["tensorflow", "vllm"]),
+    default="tensorflow",
+    show_default=True,
+    help="The model server.",
+)
 @click.option("--model-name", required=True, help="What clients call the model.")
 @click.option(
     "--model-path",
     required=True,
-    help="The folder of numbered versions: gs://..., s3://..., pvc://CLAIM/..., image:///... or a small local one.",
+    help="gs://..., s3://..., pvc://CLAIM/... or image:///... For TensorFlow it holds numbered versions, and may be "
+    "a small local folder. For vLLM it may be hf://OWNER/MODEL.",
 )
 @click.option("--namespace", help="By default none is written, and kubectl's current one applies.")
 @click.option("--create-namespace", is_flag=True, help="Include the namespace itself.")
@@ -45,9 +53,20 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
 )
 @click.option("--ready-file", help="For S3, a file that your upload writes last in each version.")
 @click.option("--image", help="The server's image.")
-@click.option("--cpu", help="Cores for each pod.  [default: 1]")
-@click.option("--memory", help="Memory for each pod.  [default: 2Gi]")
-@click.option("--gpus", type=int, help="GPUs for each pod.")
+@click.option("--cpu", help="Cores for each pod.  [default: 1; for vLLM, 2 and 1 a GPU]")
+@click.option("--memory", help="Memory for each pod.  [default: 2Gi; for vLLM, 16Gi a GPU]")
+@click.option("--gpus", type=int, help="GPUs for each pod.  [default: 0; for vLLM, 1]")
+@click.option("--gpu-memory-gib", type=float, help="For vLLM: one GPU's memory, to check that the model fits.")
+@click.option("--config", metavar="FILE", help="For vLLM: a copy of the model's config.json, for that check.")
+@click.option(
+    "--engine-options",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=pairs,
+    help="For vLLM: one of its flags, such as max_model_len=8192. Repeatable.",
+)
+@click.option("--api-key-secret", metavar="NAME", help="For vLLM: a Secret whose key token guards /v1.")
+@click.option("--hub-token-secret", metavar="NAME", help="For vLLM: a Secret whose key token opens a gated model.")
 @click.option("--max-batch-size", type=int, help="Turn on batching.")
 @click.option("--credentials-secret", help="A Secret with the bucket's credentials.")
 @click.option(
@@ -69,11 +88,16 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
 @click.option("--gpu-percent", type=float, help="Scale on GPU load. Needs Prometheus and the DCGM exporter.")
 @click.option("--requests-per-minute", type=float, help="Scale on each pod's requests. Needs Prometheus.")
 @click.option("--in-flight", type=float, help="Scale on the requests that each pod has at once. Needs Prometheus.")
+@click.option("--waiting", type=float, help="For vLLM: scale on each pod's waiting requests.")
+@click.option("--kv-cache-percent", type=float, help="For vLLM: scale on the KV cache in use.")
+@click.option("--tokens-per-minute", type=float, help="For vLLM: scale on the tokens that each pod reads and writes.")
 @duration_option("--upscale-delay", "upscale_delay", None, "Want more pods for this long before adding them.")
 @duration_option("--downscale-delay", "downscale_delay", None, "Want fewer pods for this long before removing them.")
 @click.option("--keda", is_flag=True, default=None, help="Scale with KEDA. An HPA needs prometheus-adapter instead.")
 @click.option("--controller", is_flag=True, default=None, help="Scale with a pod that runs any policy.")
 @click.option("--latency", type=Latency(), help="With --controller: keep this goal, such as 393ms, with no target.")
+@click.option("--first-chunk", is_flag=True, default=None, help="For vLLM: the goal is on the first token.")
+@click.option("--between-tokens", type=Latency(), help="For vLLM: also keep this time between tokens, such as 50ms.")
 @click.option("--percent", type=float, help="Of the requests that must meet the goal.  [default: 99]")
 @click.option("--policy", metavar="NAME", help="With --controller: hysteresis (the default), forecast or module:Class.")
 @click.option("--controller-image", metavar="IMAGE", help="An image with Python 3.11 or later.")
@@ -112,7 +136,7 @@ def numbered_pairs(context: click.Context, option: click.Parameter, values: tupl
     help="Write a Kustomize base there, and print nothing.",
 )
 def command(base: Path | None, **options: Any) -> None:
-    """Print Kubernetes manifests that serve a TensorFlow model.
+    """Print Kubernetes manifests that serve a model with TensorFlow Serving or vLLM.
 
     \b
     steadyserve manifests --model-name ranker --model-path gs://models/ranker \\

@@ -7,7 +7,8 @@ from typing import Any
 from steadyserve_cli.replay.own_policy import own_policy
 from steadyserve_cli.words import option
 from steadyserve_control.spec.built_in_policies import TARGET_POLICIES
-from steadyserve_k8s import Controller, Hysteresis, Keda, LatencyGoal, Load, Policy, TfServing
+from steadyserve_k8s import Controller, Hysteresis, Keda, LatencyGoal, Load, Policy
+from steadyserve_k8s.serving import ScalableChart
 
 DEFAULT_CPU_PERCENT = 70
 
@@ -16,12 +17,17 @@ _TARGETS = {
     "gpu_percent": Load.gpu(),
     "requests_per_minute": Load.invocations(),
     "in_flight": Load.in_flight(),
+    "waiting": Load.waiting(),
+    "kv_cache_percent": Load.kv_cache(),
+    "tokens_per_minute": Load.tokens(),
 }
 _DELAYS = ("upscale_delay", "downscale_delay")
 _NEEDS = {
     "latency": ["controller"],
     "policy": ["controller"],
     "percent": ["latency"],
+    "first_chunk": ["latency"],
+    "between_tokens": ["latency"],
     "controller": ["prometheus_url"],
     "prometheus_url": ["keda", "controller"],
     "prometheus_authentication": ["keda"],
@@ -46,10 +52,15 @@ class ScalingOptions:
     gpu_percent: float | None = None
     requests_per_minute: float | None = None
     in_flight: float | None = None
+    waiting: float | None = None
+    kv_cache_percent: float | None = None
+    tokens_per_minute: float | None = None
     upscale_delay: float | None = None
     downscale_delay: float | None = None
     latency: float | None = None
     percent: float | None = None
+    first_chunk: bool | None = None
+    between_tokens: float | None = None
     policy: str | None = None
     keda: bool | None = None
     controller: bool | None = None
@@ -67,7 +78,7 @@ class ScalingOptions:
     def take_from(cls, options: dict[str, Any]) -> "ScalingOptions":
         return cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
 
-    def apply(self, chart: TfServing, *, has_gpus: bool) -> None:
+    def apply(self, chart: ScalableChart, *, has_gpus: bool) -> None:
         if not self._given(*vars(self)):
             return
         if self.max_replicas is None:
@@ -80,14 +91,14 @@ class ScalingOptions:
             controller=Controller(**self._prometheus(), **self._image()) if self.controller else None,
         )
         if self.latency is not None:
-            scaling.scale_with(LatencyGoal(self.latency, **self._given("percent")))
+            given = self._given("percent", "first_chunk")
+            scaling.scale_with(LatencyGoal(self.latency, between_tokens_s=self.between_tokens, **given))
         else:
-            targets = list(self._targets(has_gpus).items())
-            if self.controller or self._given(*_DELAYS):
-                name, target = targets.pop(0)
-                scaling.scale_with(self._policy(target), load=_TARGETS[name])
-            for name, target in targets:
-                scaling.scale_on(_TARGETS[name], target=target)
+            for name, target in self._targets(has_gpus).items():
+                if self.controller or self._given(*_DELAYS):
+                    scaling.scale_with(self._policy(target), load=_TARGETS[name])
+                else:
+                    scaling.scale_on(_TARGETS[name], target=target)
         if objections := scaling.validate():
             raise ValueError(objections[0])
 
@@ -100,8 +111,8 @@ class ScalingOptions:
 
     def _targets(self, has_gpus: bool) -> dict[str, float]:
         targets = self._given(*_TARGETS)
-        if self.controller and len(targets) != 1:
-            raise ValueError(f"the controller follows one target; give --latency or one of {_flags(_TARGETS)}")
+        if self.controller and not targets:
+            raise ValueError(f"the controller needs a target; give --latency or one of {_flags(_TARGETS)}")
         if not targets and has_gpus:
             warnings.warn(
                 "with no target this scales on CPU, but a server on a GPU can be overloaded while its CPU is idle; "

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from cdk8s import Chart
 
-from steadyserve_control.spec.pod_queries import SERVER_CONTAINER, PodQueries, label_prefix, pods_of
+from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, pods_of
 from steadyserve_k8s import checks
 from steadyserve_k8s.objects import Json, add_object
 from steadyserve_k8s.scaling.load import Load, PodLoad, QueryLoad, QueueLoad
 from steadyserve_k8s.scaling.name_check import add_name_check
-from steadyserve_k8s.scaling.servers import Servers, server_of
+from steadyserve_k8s.scaling.servers import Servers, server_of, target_of
 
 _WAKE_POLL_S = 15
 
@@ -50,14 +50,14 @@ class KedaEngine:
     ) -> None:
         if not isinstance(keda, Keda):
             raise ValueError(f"keda ({keda!r}) is not valid; pass Keda() or Keda(prometheus_url=...)")
-        self._name = name
+        self._name, self._container = target_of(servers, name)
         self._namespace = chart.namespace
         self._keda = keda
         self._unchecked = servers if keda.check_names else None
         self._sleeps = min_replicas == 0
         self._server = server_of(servers)
         self._spec: Json = {
-            "scaleTargetRef": {"name": name},
+            "scaleTargetRef": {"name": self._name},
             "minReplicaCount": min_replicas,
             "maxReplicaCount": max_replicas,
             **({"pollingInterval": _WAKE_POLL_S} if self._sleeps else {}),
@@ -81,7 +81,7 @@ class KedaEngine:
     def _trigger(self, load: Load, target: float) -> Json:
         match load:
             case PodLoad("cpu"):
-                metadata = {"value": _decimal(target), "containerName": SERVER_CONTAINER}
+                metadata = {"value": _decimal(target), "containerName": self._container}
                 return {"type": "cpu", "metricType": "Utilization", "metadata": metadata}
             case QueueLoad(url, region, authentication):
                 metadata = {"queueURL": url, "awsRegion": region, "queueLength": _decimal(target)}

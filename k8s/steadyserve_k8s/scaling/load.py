@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
+from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, metrics_behind
 from steadyserve_k8s import checks
 
 
@@ -19,6 +20,21 @@ class Load:
     def invocations() -> "Load":
         """Predictions that a pod answers in a minute. Needs Prometheus, and for an HPA prometheus-adapter."""
         return PodLoad("invocations")
+
+    @staticmethod
+    def waiting() -> "Load":
+        """Requests in a pod's queue. It is 0 until the pod is full, so pair it with another. Needs Prometheus."""
+        return PodLoad("waiting")
+
+    @staticmethod
+    def kv_cache() -> "Load":
+        """Percent of an engine's KV cache that is in use. Needs Prometheus."""
+        return PodLoad("kv_cache")
+
+    @staticmethod
+    def tokens() -> "Load":
+        """Tokens that a pod reads and writes in a minute. Needs Prometheus."""
+        return PodLoad("tokens")
 
     @staticmethod
     def cpu() -> "Load":
@@ -133,6 +149,17 @@ class GatewayLoad(QueryLoad):
     late_query: str
     latency_query: str
     refused_query: str | None
+
+
+def other_loads(server: ModelServer) -> str:
+    """Name the loads that a server does have."""
+    own = [f"Load.{signal}()" for signal in SERVER_SIGNALS if metrics_behind(signal, server)]
+    return f"{', '.join([*own, 'Load.cpu()'])} or Load.gpu()"
+
+
+def check_reported(load: Load, server: ModelServer) -> None:
+    if isinstance(load, PodLoad) and load.signal in SERVER_SIGNALS and not metrics_behind(load.signal, server):
+        raise ValueError(f"load is {load}, which {server.label} does not report; use {other_loads(server)}")
 
 
 def _promql(argument: str, query: str) -> str:

@@ -20,6 +20,8 @@ exit 1
 
 
 def add_name_check(servers: Servers, namespace: str, name: str) -> None:
+    if servers.deployment is None:
+        return
     check = container(
         CONTAINER,
         image=servers.image,

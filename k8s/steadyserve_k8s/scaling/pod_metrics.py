@@ -1,11 +1,18 @@
 """The metrics that an HPA or KEDA reads for each pod."""
 
-from steadyserve_control.spec.checks import check_choice
-from steadyserve_control.spec.model_servers import SERVERS, TENSORFLOW, ModelServer
-from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, series_behind
+from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
+from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, metrics_behind, series_behind
 from steadyserve_k8s.objects import Json
+from steadyserve_k8s.scaling.own_server import checked_server
 
-_NAMES = {"invocations": "requests_per_minute", "in_flight": "requests_in_flight", "gpu": "gpu_percent"}
+_NAMES = {
+    "invocations": "requests_per_minute",
+    "in_flight": "requests_in_flight",
+    "gpu": "gpu_percent",
+    "waiting": "requests_waiting",
+    "kv_cache": "kv_cache_percent",
+    "tokens": "tokens_per_minute",
+}
 
 
 def adapter_name(server: ModelServer, signal: str) -> str:
@@ -13,17 +20,18 @@ def adapter_name(server: ModelServer, signal: str) -> str:
     return f"{server.adapter_prefix or server.name}_{_NAMES[signal]}"
 
 
-def prometheus_adapter_rules(*, dcgm_honor_labels: bool = False, server: str = TENSORFLOW.name) -> list[Json]:
-    """Return the rules that let an HPA read requests and GPU load: ``rules.custom`` in prometheus-adapter's chart.
+def prometheus_adapter_rules(
+    *, dcgm_honor_labels: bool = False, server: str | ModelServer = TENSORFLOW.name
+) -> list[Json]:
+    """Return the rules that let an HPA read each pod's load: ``rules.custom`` in prometheus-adapter's chart.
 
     Args:
         dcgm_honor_labels: Whether NVIDIA's DCGM exporter is scraped with ``honorLabels``, so that its series
             name the GPU's user in ``pod`` and not in ``exported_pod``.
-        server: The model server whose metrics they read.
+        server: The model server whose metrics they read, as for ``ExistingServing``. Join the lists of several.
     """
-    check_choice("server", server, SERVERS)
-    queries, rules = PodQueries(SERVERS[server], "<<.LabelMatchers>>"), []
-    for signal in _NAMES:
+    queries, rules = PodQueries(checked_server(server), "<<.LabelMatchers>>"), []
+    for signal in (each for each in _NAMES if each == "gpu" or metrics_behind(each, queries.server)):
         prefix = label_prefix(signal, dcgm_honor_labels)
         rules.append(
             {

@@ -12,6 +12,7 @@ from steadyserve_control.policy import Policy
 from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec.checks import check_choice, check_order, is_finite
 from steadyserve_control.spec.minimums import ScheduledMinimum
+from steadyserve_control.spec.model_servers import Histogram
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS
 from steadyserve_control.spec.signals import judge_percent
 from steadyserve_k8s import checks
@@ -19,14 +20,14 @@ from steadyserve_k8s.objects import Collector, Json
 from steadyserve_k8s.scaling.behavior import CLUSTER_TOLERANCE, as_hysteresis, behavior
 from steadyserve_k8s.scaling.controller.engine import ControllerEngine
 from steadyserve_k8s.scaling.controller.options import Controller
-from steadyserve_k8s.scaling.controller.settings import default_load, settings_of
+from steadyserve_k8s.scaling.controller.settings import default_load, goals_of, settings_of
 from steadyserve_k8s.scaling.hpa import HpaEngine
 from steadyserve_k8s.scaling.keda import Keda, KedaEngine
-from steadyserve_k8s.scaling.load import Load, QueueLoad
+from steadyserve_k8s.scaling.load import Load, QueueLoad, check_reported
 from steadyserve_k8s.scaling.servers import Servers, server_of
 
 _SMALLEST_TARGET = 0.001
-_PERCENTS = (Load.cpu(), Load.gpu())
+_PERCENTS = (Load.cpu(), Load.gpu(), Load.kv_cache())
 _OR_WATCH = ", or to watch, give the controller to scale_with(..., observe_only=True) instead"
 
 
@@ -34,8 +35,8 @@ _OR_WATCH = ", or to watch, give the controller to scale_with(..., observe_only=
 class Scaling:
     """A Deployment's autoscaler, which a chart's ``auto_scale`` makes.
 
-    An HPA or KEDA takes one or more signals, and the one that asks for the most pods wins. The controller takes
-    one policy. A controller that only watches may run beside either of the others.
+    An HPA or KEDA takes one or more signals, and the controller one or more policies. The one that asks for the most
+    pods wins. A controller that only watches may run beside either of the others.
     """
 
     def __init__(
@@ -61,7 +62,8 @@ class Scaling:
         self._loads: list[Load] = []
         self._percents: dict[Load, float] = {}
         self._tolerance = CLUSTER_TOLERANCE
-        self._policy: Policy | None = None
+        self._rules: Json | None = None
+        self._goals: list[tuple[Histogram, float]] = []
         # An HPA is made when it is first needed, since scale_with may yet bring a controller.
         self._engine: HpaEngine | KedaEngine | ControllerEngine | None = None
         self._watcher: ControllerEngine | None = None
@@ -157,11 +159,12 @@ class Scaling:
         minimums: Sequence[ScheduledMinimum] = (),
         observe_only: bool = False,
     ) -> Self:
-        """Scale as the policy decides.
+        """Scale as the policy decides. Call it again to add another: the highest count wins.
 
         Args:
             policy: The controller runs any policy. An HPA or KEDA takes a ``Hysteresis``, whose delays and steps
-                then govern every other signal too. A setting that they cannot follow is refused.
+                then govern every other signal too, so several must agree on them.
+                A setting that they cannot follow is refused.
             controller: The same as giving it to ``auto_scale``, which a ``min_replicas`` of 0 needs.
             load: What the policy is fed. By default requests in flight, or for a latency goal requests a minute.
             set_tolerance: Write ``policy.tolerance`` into the HPA, which needs the cluster's
@@ -172,16 +175,20 @@ class Scaling:
                 chart's ``replicas``. Its Role cannot scale.
         """
         check_choice("observe_only", observe_only, (True, False))
-        if self._watcher or (self._policy is not None and (self._pod or not observe_only)):
-            raise ValueError(f"policy ({policy!r}) is the second for this Deployment; give one policy")
         load = default_load(policy) if load is None else load
         engine = self._engine_to_watch(controller) if observe_only else self._engine_to_scale(controller)
         if isinstance(engine, ControllerEngine):
+            servers = engine.servers
+            goals = goals_of(policy, load, servers.server)
             self._check_load(load, traits_of(policy).target)
-            options, server = engine.options, server_of(self._servers)
             engine.run(
-                settings_of(policy, load, options, server, minimums=minimums, observe_only=observe_only, **self._bounds)
+                settings_of(
+                    policy, load, engine.options, servers, minimums=minimums, observe_only=observe_only, **self._bounds
+                )
             )
+            self._goals += goals
+            if servers.set_goals:
+                servers.set_goals(self._goals)
             if observe_only:
                 self._watcher, self._engine = engine, None if self._engine is engine else self._engine
             else:
@@ -192,13 +199,12 @@ class Scaling:
             raise ValueError("minimums need the controller; pass controller=Controller(...) to auto_scale()")
         else:
             self._follow(policy, load, set_tolerance)
-        self._policy = policy
         return self
 
     def validate(self) -> list[str]:
         """The rules that need every signal. cdk8s calls this at synth."""
         if self.is_only_watched:
-            if self._replicas is None:
+            if self._replicas is None and not (self._servers and self._servers.existing):
                 warnings.warn(
                     f"nothing in the chart scales {self._name} while its policy only watches, so each apply sets the "
                     "default count; give the chart replicas=..., or add a signal such as scale_on_cpu(percent=70)",
@@ -235,7 +241,7 @@ class Scaling:
     def _engine_to_scale(self, controller: Controller | None) -> HpaEngine | KedaEngine | ControllerEngine | None:
         self._check_not_fixed()
         if controller is None or controller == self.controller:
-            return self._engine
+            return self._watcher if self._watcher and (controller or not self._engine) else self._engine
         if self._engine is not None:
             raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
         return self._controller_engine(controller)
@@ -262,14 +268,20 @@ class Scaling:
                 "goes to zero in one step; leave it out, or raise min_replicas to 1"
             )
         rules = behavior(hysteresis, max_replicas=self._bounds["max_replicas"], set_tolerance=set_tolerance)
+        if self._rules not in (None, rules):
+            raise ValueError(
+                f"policy ({policy!r}) is the second for an autoscaler that has one set of delays and steps; "
+                "give both the same, or pass controller=Controller(...) to auto_scale()"
+            )
         self._add(load, "target", hysteresis.target, rules)
+        self._rules = rules
         if set_tolerance:
             self._tolerance = hysteresis.tolerance
 
     def _add(self, load: Load, argument: str, target: float, rules: Json | None = None) -> Self:
         if isinstance(engine := self._settled_engine(), ControllerEngine):
             raise ValueError(
-                f"the controller runs one policy, and takes no target for {load} beside it; "
+                f"the controller runs policies, and takes no bare target for {load}; "
                 f"call scale_with(Hysteresis(target=...), load=...), or leave out controller{_OR_WATCH}"
             )
         self._check_load(load, target)
@@ -287,6 +299,7 @@ class Scaling:
     def _check_load(self, load: Load, target: object) -> None:
         if not isinstance(load, Load):
             raise ValueError(f"load ({load!r}) is not a signal; pass one from steadyserve_k8s.Load, such as Load.cpu()")
+        check_reported(load, server_of(self._servers))
         if load == Load.gpu() and not self._has_gpus:
             raise ValueError("gpus (0) leaves no GPU to scale on; pass gpus=1 to the chart, or scale on CPU")
         threads = self._servers.request_threads if self._servers else 0
@@ -306,7 +319,7 @@ class Scaling:
         if self._engine is None:
             self._check_not_fixed()
             self._check_hpa_minimum()
-            self._engine = HpaEngine(self._chart, self._name, server_of(self._servers), **self._bounds)
+            self._engine = HpaEngine(self._chart, self._name, self._servers, **self._bounds)
         return self._engine
 
     def _monitor_with(self, collectors: Sequence[tuple[Collector, dict[str, str]]]) -> None:

@@ -50,8 +50,8 @@ def server_image(image: str | None, models: Sequence[Model], gpus: int) -> str:
 def _object_to_other_servers(image: str) -> None:
     """A maker's own image surely lacks our server. One that is only named like it may be built on ours."""
     fix = (
-        "TfServing runs tensorflow_model_server, so give an image that is built on tensorflow/serving. There is no "
-        "chart for other servers yet: use their makers' Helm charts, or on SageMaker VllmModel, TeiModel or Model"
+        "TfServing runs tensorflow_model_server, so give an image that is built on tensorflow/serving. For vLLM use "
+        "VllmServing. Deploy any other server with its maker's Helm chart, and scale it with ExistingServing"
     )
     repository = repository_of(image)
     if re.search(rf"(^|/)({_OTHER_IMAGES})$", repository):

@@ -23,7 +23,8 @@ _HUNG_AFTER_S = 600
 def main() -> None:
     stopping = _set_on_sigterm()
     setup = pod.PodSetup.from_environment(os.environ)
-    deployment = setup.deployment_name(os.environ[pod.ACCOUNT_VARIABLE])
+    account = os.environ[pod.ACCOUNT_VARIABLE]
+    deployment, state = setup.deployment_name(account), setup.state_name(account)
     api = _api(Path(setup.account_folder))
     prometheus = Prometheus(
         HttpServer(
@@ -47,7 +48,7 @@ def main() -> None:
         # Every copy calls a tick by its minute, so the loop takes a second copy's for a duplicate.
         minute = time.time() // 60 * 60
         try:
-            Tick(kubernetes_ports(api, prometheus, setup, deployment, time, reporter)).run(minute)
+            Tick(kubernetes_ports(api, prometheus, setup, deployment, time, reporter, state)).run(minute)
         except Exception as error:
             reporter.failure(error, minute)
         if stopping.wait(max(minute + 60 - time.time(), 0)):

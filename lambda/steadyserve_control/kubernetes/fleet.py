@@ -12,13 +12,17 @@ from steadyserve_control.spec.names import WorkloadKey
 class DeploymentFleet:
     read_interval_s = resize_wait_s = 0.0
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, container: str = "") -> None:
+        self._api, self._container = api, container
         self._seen: dict[WorkloadKey, int] = {}
 
     def capacity(self, key: WorkloadKey) -> Capacity:
         """Read the Deployment itself, since its scale counts pods that are not ready too."""
         found = self._api.get(f"deployments/{key.name}")
+        if self._container:
+            names = [each["name"] for each in found["spec"]["template"]["spec"]["containers"]]
+            if self._container not in names:
+                raise ValueError(f"container is {self._container!r}, which {key.name} lacks; give {' or '.join(names)}")
         status = found.get("status", {})
         self._seen[key] = found["spec"]["replicas"]
         failures = [each for each in status.get("conditions", []) if each["type"] == "ReplicaFailure"]

@@ -11,16 +11,22 @@ from steadyserve_control.spec.pod import DEPLOYMENT, PodSetup, controller_name
 
 
 def kubernetes_ports(
-    api: Api, prometheus: Prometheus, setup: PodSetup, deployment: str, clock: Clock, reporter: Reporter
+    api: Api,
+    prometheus: Prometheus,
+    setup: PodSetup,
+    deployment: str,
+    clock: Clock,
+    reporter: Reporter,
+    state: str = "",
 ) -> Ports:
-    """Return the ports for one tick of the controller of this Deployment."""
+    """Return the ports for one tick of the controller of this Deployment. ``state`` names its ConfigMap."""
     key = WorkloadKey(api.namespace, DEPLOYMENT, deployment)
     return Ports(
         name=controller_name(deployment),
         clock=clock,
         settings=SettingsFile(key, setup.settings_file),
-        store=ConfigMapStore(api, key),
-        fleet=DeploymentFleet(api),
+        store=ConfigMapStore(api, key, state),
+        fleet=DeploymentFleet(api, setup.container),
         loads=PrometheusLoads(prometheus, setup, clock),
         reporter=reporter,
     )

@@ -62,6 +62,8 @@ class PodReporter:
 
     def _tell_condition(self, fields: Mapping[str, Any], now: float) -> None:
         outcome, trouble = fields["outcome"], fields.get("settings_problem") or fields.get("trouble")
+        if outcome == "failed" and trouble and fields.get("failure", "") not in trouble:
+            trouble = f"{fields['failure']}; {trouble}"  # The trouble may be older, and no longer the cause.
         if outcome == "paused":
             kind, reason, message = "Normal", "Paused", fields["reason"]
         elif outcome == "conflict":

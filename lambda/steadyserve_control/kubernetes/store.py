@@ -1,4 +1,4 @@
-"""The settings in a mounted file, and the state in a ConfigMap that has the Deployment's name."""
+"""The settings in a mounted file, and the state in a ConfigMap, which by default has the Deployment's name."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -23,9 +23,9 @@ class SettingsFile:
 class ConfigMapStore:
     """The chart creates the ConfigMap without data, so an apply has nothing in it to reset."""
 
-    def __init__(self, api: Api, key: WorkloadKey) -> None:
+    def __init__(self, api: Api, key: WorkloadKey, name: str = "") -> None:
         self._api, self._key = api, key
-        self._path = f"configmaps/{key.name}"
+        self._path = f"configmaps/{name or key.name}"
 
     def scan(self) -> dict[str, Item]:
         found = self._api.get(self._path)

@@ -111,6 +111,7 @@ class Reading(NamedTuple):
         note: Goes into the decision's reason.
         saturated: Whether the replicas are so busy that their metrics hide the true load. No policy can see that,
             so the loop itself then keeps the fleet from shrinking, and grows it.
+        problem: Why the load will stay unknown until an operator acts.
     """
 
     load: float | None
@@ -119,6 +120,7 @@ class Reading(NamedTuple):
     age_s: float | None = None
     note: str = ""
     saturated: bool = False
+    problem: str | None = None
 
 
 class LoadSource(Protocol):

@@ -121,6 +121,6 @@ def highest(proposers: Sequence[Proposer]) -> Decision:
     return Decision(
         winner.decision.replicas,
         (f"{winner.name} wants the most: " if len(proposers) > 1 else "") + winner.decision.reason,
-        problem=next((one.problem for one in decisions if one.problem), None),
+        problem=next(filter(None, (one.reading.problem or one.decision.problem for one in proposers)), None),
         beliefs={name: value for one in reversed(decisions) for name, value in one.beliefs.items()},
     )

@@ -12,14 +12,13 @@ from steadyserve_control.prometheus.client import Sample
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.model_servers import Histogram, ModelServer
 from steadyserve_control.spec.model_servers.buckets import edges_around, slower_than
-from steadyserve_control.spec.pod_queries import PodQueries
+from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, PodQueries, metrics_behind
 from steadyserve_control.spec.signals import ENGINE_SIGNALS
 
 Answers = Mapping[str, Sequence[Sample]]
 _Values = Mapping[str, float]
 
 _LEAST_SHARE_REPORTING = 0.8
-_OF_THE_SERVERS = ("in_flight", "invocations", *ENGINE_SIGNALS)
 _BUCKETS, _PACE_BUCKETS = "buckets", "pace_buckets"
 
 
@@ -67,7 +66,7 @@ class Figures(NamedTuple):
         rest = Reading(None)
         if self._reads_servers:
             rest = self._servers_reading(values, answers, ready, expected)
-        if self._signal in _OF_THE_SERVERS:
+        if self._signal in SERVER_SIGNALS:
             return rest
         load = values.get(pod.LOAD_QUERY)
         if self.usage:
@@ -89,6 +88,8 @@ class Figures(NamedTuple):
         if saturated:
             note = f"{full + stalled:g} pods have no thread free, so their queues are hidden"
         # The pods that still answer say nothing of what the stalled ones get.
+        if factor and not self._counts_requests and self._signal in values:
+            return Reading(values[self._signal] * factor, note=note)
         if not factor or "answered" not in values or (saturated and stalled):
             return Reading(None, note=note, saturated=saturated)
         totals = {name: value * factor for name, value in values.items()}
@@ -162,12 +163,15 @@ class Figures(NamedTuple):
 
     def _server_queries(self) -> dict[str, str]:
         pods, server, traits = self.pods, self._server, self.query.traffic
+        if not self._counts_requests:
+            return {self._signal: f"sum({pods.load(self._signal)})"}
         each_pod = {"answered": pods.load("invocations")}
         if self._signal in ENGINE_SIGNALS:
             each_pod[self._signal] = pods.load(self._signal)
             if not traits:
                 return {name: f"sum({text})" for name, text in each_pod.items()}
-        each_pod["in_flight"] = pods.in_flight()
+        if metrics_behind("in_flight", server):
+            each_pod["in_flight"] = pods.in_flight()
         counters = {f"failed_{number}": counter for number, counter in enumerate(server.failures)}
         wanted = ["timed_failures", "bad_requests", "abandoned", *(["input_tokens", "output_tokens"] if traits else [])]
         counters |= {name: getattr(server, name) for name in wanted if getattr(server, name)}
@@ -203,7 +207,13 @@ class Figures(NamedTuple):
     @property
     def _reads_servers(self) -> bool:
         has_no_gateway = pod.LATE_QUERY not in self._load_queries()
-        return self._signal in _OF_THE_SERVERS or (self.query.traffic is not None and has_no_gateway)
+        for_traffic = self.query.traffic is not None and has_no_gateway and self._counts_requests
+        return self._signal in SERVER_SIGNALS or for_traffic
+
+    @property
+    def _counts_requests(self) -> bool:
+        """Without that there is no traffic to tell, only the load itself."""
+        return bool(metrics_behind("invocations", self._server))
 
     @property
     def _signal(self) -> str:

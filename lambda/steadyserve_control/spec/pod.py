@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from steadyserve_control.spec.model_servers import TENSORFLOW
+from steadyserve_control.spec.model_servers import SERVERS, TENSORFLOW, ModelServer
+from steadyserve_control.spec.pod_queries import SERVER_CONTAINER
 
 DEPLOYMENT = "deployment"
 """The kind in the settings, and the part in the workload's key."""
@@ -40,7 +41,8 @@ class PodSetup(NamedTuple):
 
     Attributes:
         chart: The chart's name as it was rendered, which Kustomize does not change here.
-        server: The name of the servers' row in ``spec.model_servers``.
+        server: The name of the servers' row in ``spec.model_servers``, or a row of the user's as JSON.
+        deployment: With ``container``, the name of one that the chart did not make.
         cores: With ``request_threads``, what one server has.
         prometheus_headers: As a JSON object.
         prometheus_headers_folder: Holds a file for each further header, under its name.
@@ -49,7 +51,7 @@ class PodSetup(NamedTuple):
     chart: str
     prometheus_url: str
     settings_file: str
-    cores: float
+    cores: float = 0
     request_threads: int = 0
     server: str = TENSORFLOW.name
     account_folder: str = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -59,6 +61,16 @@ class PodSetup(NamedTuple):
     prometheus_headers_folder: str = ""
     dcgm_honor_labels: bool = False
     port: int = 8080
+    deployment: str = ""
+    container: str = ""
+
+    @property
+    def model_server(self) -> ModelServer:
+        return SERVERS.get(self.server) or ModelServer.from_json(json.loads(self.server))
+
+    @property
+    def server_container(self) -> str:
+        return self.container or SERVER_CONTAINER
 
     def to_environment(self) -> dict[str, str]:
         values = {name: value for name, value in self._asdict().items() if value}
@@ -76,8 +88,14 @@ class PodSetup(NamedTuple):
         }
         return cls(**values)
 
+    def state_name(self, account: str) -> str:
+        """Return the name of the ConfigMap with the state. Another's Deployment may have one of its own name."""
+        return account if self.deployment else self.deployment_name(account)
+
     def deployment_name(self, account: str) -> str:
         """Return the name that the Deployment has now. Kustomize gives the pod's account the same prefix and suffix."""
+        if self.deployment:
+            return self.deployment
         prefix, found, suffix = account.rpartition(controller_name(self.chart))
         if not found:
             raise ValueError(

@@ -10,6 +10,9 @@ GPU_PERCENT = "DCGM_FI_DEV_GPU_UTIL"
 CPU_SECONDS = "container_cpu_usage_seconds_total"
 SERVER_CONTAINER = "server"
 
+SERVER_SIGNALS = ("in_flight", "invocations", *ENGINE_SIGNALS)
+"""Those that come from the server's own metrics."""
+
 POD_SUFFIX = "-[a-z0-9]+-[a-z0-9]{5}"
 MAX_WHOLE_NAME = 46
 """A longer Deployment name is cut short in its pods' names."""
@@ -41,9 +44,20 @@ def series_behind(signal: str, server: ModelServer) -> str:
     """Return the name of a series that every pod with this signal has."""
     if signal == "gpu":
         return GPU_PERCENT
-    if signal in ENGINE_SIGNALS:
-        return server.heartbeat
-    return answers_of(server).name if signal == "invocations" else (server.running or _latency(server).part("sum")).name
+    return server.heartbeat if signal in ENGINE_SIGNALS else metrics_behind(signal, server)[0].name
+
+
+def metrics_behind(signal: str, server: ModelServer) -> list[Metric]:
+    """Return the server's own metrics from which a signal is worked out, or none if it lacks one."""
+    if signal == "invocations":
+        found = [server.answers or (server.latency and server.latency.part("count"))]
+    elif signal == "in_flight" and server.running:
+        found = [server.running, server.waiting or server.running]
+    elif signal == "in_flight":
+        found = [server.latency and server.latency.part("sum")]
+    else:
+        found = [getattr(server, field) for field in SIGNALS[signal].of_engine] if signal in SIGNALS else []
+    return list(filter(None, found)) if all(found) else []
 
 
 def answers_of(server: ModelServer) -> Metric:
@@ -80,14 +94,14 @@ class PodQueries:
     _pod: ClassVar[str] = "pod"
     """The labels that tell one replica from another."""
 
-    def load(self, signal: str, prefix: str = "") -> str:
+    def load(self, signal: str, prefix: str = "", container: str = SERVER_CONTAINER) -> str:
         """One of ``spec.signals``, with CPU in cores. ``prefix`` is what ``label_prefix`` returns."""
         if signal == "cpu":
-            cpu = Metric(CPU_SECONDS, f'container="{SERVER_CONTAINER}"')
+            cpu = Metric(CPU_SECONDS, f'container="{container}"')
             return f"max by (pod) ({self._rate(cpu)})"
         if signal == "gpu":  # The busiest, since a server may leave some idle.
             return f"max by ({prefix}pod) ({self._over('avg_over_time', Metric(GPU_PERCENT), self._range(0.5))})"
-        metrics = [getattr(self.server, field) for field in SIGNALS[signal].of_engine]
+        metrics = metrics_behind(signal, self.server)
         if signal == "tokens":
             return " + ".join(f"({self.answers(counter)})" for counter in metrics)
         if signal == "kv_cache":  # The engines of one pod each have a cache.
@@ -98,7 +112,7 @@ class PodQueries:
 
     def answers(self, counter: Metric) -> str:
         """As ``per_minute``, but a pod that has yet to count anything gives 0."""
-        return f"{self.per_minute(counter)} or {self._idle()}"
+        return self._or_idle(self.per_minute(counter))
 
     def in_flight(self) -> str:
         """The server's own gauges, or else the seconds that it spends on requests in each second (Little's law)."""
@@ -121,7 +135,7 @@ class PodQueries:
             moved = f"{self._edges_above(times, _LONG_WINDOWS)} - {self._edges_above(times, 1)}"
             growth = times.edges[1] / times.edges[0]
             spent = f"{trusted} or ({self._rate(count)} > 0) * {usual} * {growth:g} ^ ({moved}) or {spent}"
-        return f"{self._each(self._per_second(total, spent))} / {times.per_second} or {self._idle()}"
+        return self._or_idle(f"{self._each(self._per_second(total, spent))} / {times.per_second}")
 
     def mean_s(self, times: Histogram) -> str:
         """The mean of a histogram's times over all pods."""
@@ -155,6 +169,10 @@ class PodQueries:
         latest, scrapes = self._over("timestamp", self._heartbeat, ""), self._over("count_over_time", self._heartbeat)
         return self._each(f"(time() - {latest} <= {_OVERDUE_S}) * ({scrapes} >= 2) <= {self.window_s:g}", "count")
 
+    def has(self, metric: Metric) -> str:
+        """A value if any pod has had the metric lately."""
+        return f"count({self._in_any_spelling('count_over_time', metric, _LONGEST_GAP)})"
+
     def stalled(self) -> str:
         """A value for each pod whose scrapes have begun to time out.
 
@@ -167,6 +185,9 @@ class PodQueries:
     @property
     def _heartbeat(self) -> Metric:
         return Metric(self.server.heartbeat)
+
+    def _or_idle(self, values: str) -> str:
+        return values if self.server.described else f"{values} or {self._idle()}"
 
     def _idle(self) -> str:
         """Tells an idle pod (0) from one that is not being scraped (no value, so no scale-in)."""
@@ -189,10 +210,8 @@ class PodQueries:
         # All that a series holds is new if its pod was scraped without it before, or if the pod itself is new.
         before = f"{_LONGEST_GAP} offset {self._range().strip('[]')}"
         seen = self._each(f"{self._over('count_over_time', self._heartbeat, before)} >= 2", "count")
-        first, pace = (
-            self._each(self._in_any_spelling(function, answers_of(self.server), self._range()))
-            for function in ("min_over_time", "rate")
-        )
+        work = (metrics_behind("invocations", self.server) or [counter])[0]
+        first, pace = (self._each(self._in_any_spelling(how, work, self._range())) for how in ("min_over_time", "rate"))
         young = f"({self._idle()} unless {seen} unless {first} > {pace} * {_YOUNG_S})"
         whole = f"{over('max_over_time', self._range())} / {self.window_s:g}"
         new_series = f"{whole} unless {over('last_over_time', before)} and on (pod) {seen}"

@@ -11,8 +11,9 @@ from unittest import mock
 
 import pytest
 
-from steadyserve.models.language import adapters, engine_options
+from steadyserve.models.language import adapters
 from steadyserve_control.spec.language import fit, quantization, splitting
+from steadyserve_control.spec.language.options import SWITCHES_WITHOUT_A_NO
 from tests.integration.kubernetes import programs
 from tests.support.cdk.frameworks import framework_model, hosted
 from tests.support.cdk.templates import only, template_of
@@ -53,7 +54,7 @@ def test_the_options_that_the_fit_check_reads_exist(source):
 def test_the_switches_without_a_no_form_are_the_listed_ones(source):
     text = source("engine/arg_utils", "entrypoints/launchers/cli_args")
     plain = re.findall(r'"--([a-z-]+)",(?:(?!add_argument).)*?"store_true"', text, re.DOTALL)
-    assert {name.replace("-", "_") for name in plain} == engine_options.SWITCHES_WITHOUT_A_NO
+    assert {name.replace("-", "_") for name in plain} == SWITCHES_WITHOUT_A_NO
 
 
 def test_a_refusal_allows_for_all_the_memory_that_vllm_takes_by_default(source):

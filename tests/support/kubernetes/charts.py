@@ -6,7 +6,7 @@ import runpy
 import yaml
 from cdk8s import App
 
-from steadyserve_k8s import TfServing
+from steadyserve_k8s import ExistingServing, TfServing, VllmServing
 from tests.support.environment import ROOT
 
 EMBEDDED_MODEL = ROOT / "stacks" / "half_plus_three"
@@ -17,6 +17,16 @@ def new_chart(id="ranker", **settings):
     """A chart in an app of its own."""
     model = {} if "models" in settings else {"model_name": "ranker", "model_path": "gs://models/ranker"}
     return TfServing(App(), id, **{**model, "namespace": "serving", **settings})
+
+
+def vllm_chart(**settings):
+    model = {"model_name": "chat", "model_path": "s3://weights/chat/", "namespace": "serving"}
+    return VllmServing(App(), "chat", **{**model, **settings})
+
+
+def existing_chart(server="sglang", **settings):
+    theirs = {"deployment": "theirs", "container": "main", "namespace": "serving"}
+    return ExistingServing(App(), "search", server=server, **{**theirs, **settings})
 
 
 def yaml_of(chart):
@@ -45,11 +55,11 @@ class Manifests(list):
     @property
     def serving(self):
         """The servers' objects alone."""
-        return self._labelled("tensorflow-serving")
+        return self._labelled("tensorflow-serving", "vllm")
 
-    def _labelled(self, name):
+    def _labelled(self, *names):
         chosen = copy.copy(self)
-        chosen[:] = [each for each in self if each["metadata"]["labels"].get("app.kubernetes.io/name") == name]
+        chosen[:] = [each for each in self if each["metadata"]["labels"].get("app.kubernetes.io/name") in names]
         return chosen
 
     @property
@@ -83,7 +93,7 @@ class Manifests(list):
 
     @property
     def flags(self):
-        return dict(argument.removeprefix("--").split("=", 1) for argument in self.server["args"])
+        return dict(argument.removeprefix("--").split("=", 1) for argument in self.server["args"] if "=" in argument)
 
     @property
     def files(self):

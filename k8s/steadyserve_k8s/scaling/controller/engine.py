@@ -1,11 +1,12 @@
 """The controller's objects: its pod, its code, its state and its rights."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from cdk8s import ApiObject, Chart
 
 from steadyserve_control.spec import pod
+from steadyserve_control.spec.model_servers import SERVERS
 from steadyserve_control.spec.settings import Settings
 from steadyserve_control.spec.stored_policy import policy_modules
 from steadyserve_k8s import workload
@@ -15,6 +16,7 @@ from steadyserve_k8s.objects import Collector, Json, add_object, without_unset
 from steadyserve_k8s.scaling.controller.alerts import prometheus_alert_rules
 from steadyserve_k8s.scaling.controller.archives import controller_archive, policy_archive
 from steadyserve_k8s.scaling.controller.options import Controller
+from steadyserve_k8s.scaling.controller.settings import joined
 from steadyserve_k8s.scaling.servers import Servers
 
 _CODE_FOLDER = "/opt/steadyserve"
@@ -28,10 +30,15 @@ _FINISH_TICK_S = 25
 class ControllerEngine:
     def __init__(self, chart: Chart, name: str, options: Controller, servers: Servers) -> None:
         self.options = options
-        self._chart, self._name, self._servers = chart, name, servers
+        self._chart, self._name, self.servers = chart, name, servers
         self._own_name = pod.controller_name(name)
         # Not the servers' own selector, or their Service would send it requests.
-        self._selector = {"app.kubernetes.io/name": "steadyserve-controller", "app.kubernetes.io/instance": name}
+        instance = self._own_name if servers.existing else name
+        self._selector = {"app.kubernetes.io/name": "steadyserve-controller", "app.kubernetes.io/instance": instance}
+        # Kustomize renames a Role's resourceNames only where they match a ConfigMap. With the name of the chart's own
+        # Deployment, the state carries the rule for that along.
+        self._state_name = self._own_name if servers.existing else name
+        self._settings: Settings | None = None
         self._deployment: ApiObject | None = None
 
     @property
@@ -41,28 +48,24 @@ class ControllerEngine:
         return self._deployment
 
     def run(self, settings: Settings) -> None:
-        """Add every object. Whatever can be refused is worked out before the first."""
+        """Add a policy, and with the first one every object. Whatever can be refused is worked out before."""
+        settings = joined(self._settings, settings) if self._settings else settings
         config: Json = {"data": {_SETTINGS: json.dumps(settings.to_json(), indent=2) + "\n"}}
-        if own_code := policy_archive(sorted(policy_modules(settings.policy))):
+        if own_code := policy_archive(sorted(policy_modules([one.policy for one in settings.each_policy]))):
             config["binaryData"] = {_POLICY: own_code}
+        self._settings = settings
+        if self._deployment is not None:
+            self._chart.node.try_remove_child("ControllerSettings")
+            self._settings_map = self._add_files("Settings", config)
+            return
         code = {"binaryData": {_CODE: controller_archive()}}
 
         self._add_rights(acts=not settings.observe_only)
-        # Kustomize renames a Role's resourceNames only where they match a ConfigMap. With the Deployment's name,
-        # this one carries the rule for the Deployment along.
-        state = self._add("ConfigMap", {}, name=self._name, id="State")
+        state = self._add("ConfigMap", {}, name=self._state_name, id="State")
         # Without this, Flux would undo a pause that was made with kubectl.
         state.metadata.add_annotation("kustomize.toolkit.fluxcd.io/ssa", "merge")
-        template = {
-            "metadata": {
-                "labels": {**self._chart.labels, **self._selector},
-                "annotations": workload.scrape_annotations(self._setup().port, pod.METRICS_PATH),
-            },
-            "spec": self._pod_spec(self._add_files("Settings", config), self._add_files("Code", code)),
-        }
-        # Old and new settings never take turns, and a pod that is not ready cannot block its own cure.
-        spec = {"replicas": 1, "selector": {"matchLabels": self._selector}, "strategy": {"type": "Recreate"}}
-        self._deployment = self._add("Deployment", {"spec": {**spec, "template": template}})
+        self._settings_map, code_map = self._add_files("Settings", config), self._add_files("Code", code)
+        self._deployment = self._add("Deployment", lambda: {"spec": self._deployment_spec(code_map)})
 
     def add_monitoring(self, collector: Collector, labels: Mapping[str, str]) -> None:
         endpoint = {"port": _PORT_NAME, "path": pod.METRICS_PATH, "interval": "30s"}
@@ -71,9 +74,22 @@ class ControllerEngine:
         group = {"name": self._own_name, "rules": prometheus_alert_rules(self._name), **collector.group_defaults}
         self._add(collector.rules, {"spec": {"groups": [group]}}, labels=labels)
 
+    def _deployment_spec(self, code_map: str) -> Json:
+        template = {
+            "metadata": {
+                "labels": {**self._chart.labels, **self._selector},
+                "annotations": workload.scrape_annotations(self._setup().port, pod.METRICS_PATH),
+            },
+            "spec": self._pod_spec(self._settings_map, code_map),
+        }
+        # Old and new settings never take turns, and a pod that is not ready cannot block its own cure.
+        spec = {"replicas": 1, "selector": {"matchLabels": self._selector}, "strategy": {"type": "Recreate"}}
+        return {**spec, "template": template}
+
     def _add_rights(self, *, acts: bool) -> None:
         def rule(group: str, resource: str, *verbs: str, own: bool = True) -> Json:
-            only = {"resourceNames": [self._name]} if own else {}
+            name = self._state_name if resource == "configmaps" else self.servers.existing or self._name
+            only = {"resourceNames": [name]} if own else {}
             return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs), **only}
 
         rules = [
@@ -114,7 +130,7 @@ class ControllerEngine:
             config_map=settings_map,
             volumes=list(volumes.values()),
             service_account=self._own_name,
-            image_pull_secrets=self._servers.image_pull_secrets,
+            image_pull_secrets=self.servers.image_pull_secrets,
             drain_s=_FINISH_TICK_S,
         )
         placement = {
@@ -151,13 +167,16 @@ class ControllerEngine:
 
     def _setup(self) -> pod.PodSetup:
         files = {key: f"{_SECRETS_FOLDER}/{key}" for key in self._secrets()}
+        server = self.servers.server
         return pod.PodSetup(
             chart=self._name,
             prometheus_url=self.options.prometheus_url,
             settings_file=f"{CONFIG_FOLDER}/{_SETTINGS}",
-            cores=self._servers.cores,
-            request_threads=self._servers.request_threads,
-            server=self._servers.server,
+            cores=self.servers.cores,
+            request_threads=self.servers.request_threads,
+            server=server.name if server == SERVERS.get(server.name) else json.dumps(server._asdict()),
+            deployment=self.servers.existing,
+            container=self.servers.container if self.servers.existing else "",
             prometheus_token_file=files.get("token", ""),
             prometheus_ca_file=files.get("ca.crt", ""),
             prometheus_headers=json.dumps(dict(headers)) if (headers := self.options.prometheus_headers) else "",
@@ -172,7 +191,13 @@ class ControllerEngine:
         )
 
     def _add(
-        self, kind: str, fields: Json, *, name: str = "", id: str = "", labels: Mapping[str, str] | None = None
+        self,
+        kind: str,
+        fields: Json | Callable[[], Json],
+        *,
+        name: str = "",
+        id: str = "",
+        labels: Mapping[str, str] | None = None,
     ) -> ApiObject:
         all_labels = {**self._selector, **(labels or {})}
         return add_object(

@@ -3,18 +3,21 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 from steadyserve_control.policy import Policy
 from steadyserve_control.policy.traits import traits_of
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
-from steadyserve_control.spec.model_servers import ModelServer
+from steadyserve_control.spec.model_servers import Histogram, ModelServer
 from steadyserve_control.spec.model_servers.buckets import edges_around
 from steadyserve_control.spec.settings import LoadSettings, Settings
+from steadyserve_control.spec.signals import check_server
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
-from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad
+from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad, other_loads
+from steadyserve_k8s.scaling.servers import Servers
 
 
 def default_load(policy: object) -> Load:
@@ -26,7 +29,7 @@ def settings_of(
     policy: Policy,
     load: Load,
     controller: Controller,
-    server: ModelServer,
+    servers: Servers,
     *,
     min_replicas: int,
     max_replicas: int,
@@ -35,7 +38,12 @@ def settings_of(
 ) -> Settings:
     stored = policy_to_json(policy)
     policy_from_json(stored)
-    _check_goal(policy, load, server)
+    if load == Load.cpu() and not servers.cores:
+        raise ValueError(
+            "cpu (None) is needed to take Load.cpu() as a share of it; give the chart the container's request"
+        )
+    for times, goal_s in () if servers.set_goals else goals_of(policy, load, servers.server):
+        _warn_between_edges(servers.server, times, goal_s)
     if not isinstance(minimums, list | tuple) or not all(isinstance(each, ScheduledMinimum) for each in minimums):
         raise ValueError(f"minimums ({minimums!r}) is not valid; pass [ScheduledMinimum(4, '08:00', '18:00')]")
     for minimum in minimums:
@@ -58,25 +66,48 @@ def settings_of(
     return settings
 
 
-def _check_goal(policy: Policy, load: Load, server: ModelServer) -> None:
+def joined(earlier: Settings, added: Settings) -> Settings:
+    """Return settings that run the policy of ``added`` too."""
+    if added.observe_only != earlier.observe_only:
+        raise ValueError("observe_only differs between this Deployment's policies; give it to all of them or to none")
+    if any((one.policy, one.load) == (added.policy, added.load) for one in earlier.each_policy):
+        raise ValueError(f"policy ({added.policy_name}) is given twice with the same settings and load; give it once")
+    also = (*earlier.also, (added.policy, added.load))
+    return replace(earlier, also=also, minimums=earlier.minimums + added.minimums)
+
+
+def goals_of(policy: Policy, load: Load, server: ModelServer) -> list[tuple[Histogram, float]]:
+    """Return the server's histograms by which the policy is judged, each with its goal. Refuse what it lacks."""
     traits = traits_of(policy)
+    if isinstance(load, GatewayLoad) and traits.between_tokens_s:
+        raise ValueError(f"between_tokens_s ({traits.between_tokens_s:g}) cannot be seen at a gateway; leave out one")
     if traits.goal_s is None or isinstance(load, GatewayLoad):
-        return
+        return []
     if load != Load.invocations():
         raise ValueError(
             f"load ({load}) tells a latency goal nothing of late requests; leave it out, or pass Load.gateway(...)"
         )
-    times = server.times(first_chunk=traits.first_chunk)
-    if times is None and traits.first_chunk:
+    times, instead = server.times(first_chunk=traits.first_chunk), f"{other_loads(server)} with Hysteresis"
+    if times is None and traits.first_chunk and server.latency and server.latency.edges:
         raise ValueError(f"first_chunk (True) has no meaning for {server.label}, which does not stream; leave it out")
     if times is None or not times.edges:
-        raise ValueError(f"{server.label} has no histogram of its latency; pass load=Load.gateway(...) with a goal")
-    low, high = edges_around(traits.goal_s, (edge / times.per_second for edge in times.edges))
+        raise ValueError(
+            f"{server.label} has no histogram of its latency; pass load=Load.gateway(...) with a goal, "
+            f"or scale on {instead}"
+        )
+    check_server(server, "invocations", traits.between_tokens_s, instead)
+    goals = [(times, traits.goal_s), (server.between_tokens, traits.between_tokens_s)]
+    return [(times, goal_s) for times, goal_s in goals if times and goal_s]
+
+
+def _warn_between_edges(server: ModelServer, times: Histogram, goal_s: float) -> None:
+    low, high = edges_around(goal_s, (edge / times.per_second for edge in times.edges))
     if low != high:
         measurable = [f"{edge:.3g} s" for edge in (low, high) if 0 < edge < math.inf]
         told = "an estimate that may be several times too high or too low" if len(measurable) == 2 else "unknown"
+        what = "times between tokens" if times == server.between_tokens else "latency"
         warnings.warn(
-            f"the goal is {traits.goal_s:g} s, where no bucket of {server.label}'s latency ends, so the late share "
+            f"the goal is {goal_s:g} s, where no bucket of {server.label}'s {what} ends, so the late share "
             f"is {told}; give {' or '.join(measurable)}, which can be measured, or pass load=Load.gateway(...)",
             stacklevel=4,
         )

@@ -1,6 +1,7 @@
 """The shape of one row of the table. It holds plain values only, and what a server lacks is ``None``."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 
 class Metric(NamedTuple):
@@ -20,6 +21,7 @@ class Histogram(NamedTuple):
         matchers: The PromQL matchers for its series that count.
         per_second: How many of its units make a second.
         digits: The significant digits of its sum, if the server rounds that. Its edges must then grow by one factor.
+        suffixes: What its sum and its count are called, after ``name`` and ``_``.
     """
 
     name: str
@@ -27,9 +29,11 @@ class Histogram(NamedTuple):
     matchers: str = ""
     per_second: int = 1
     digits: int | None = None
+    suffixes: tuple[str, str] = ("sum", "count")
 
     def part(self, suffix: str) -> Metric:
-        return Metric(f"{self.name}_{suffix}", self.matchers)
+        spelt = dict(zip(("sum", "count"), self.suffixes, strict=True))
+        return Metric(f"{self.name}_{spelt.get(suffix, suffix)}", self.matchers)
 
 
 class ModelServer(NamedTuple):
@@ -67,6 +71,7 @@ class ModelServer(NamedTuple):
         kv_cache: A gauge of the share of its KV cache that is in use, from 0 to 1.
         input_tokens: A counter of the prompts' tokens.
         output_tokens: A counter of the tokens that it wrote.
+        described: Whether a user gave the names. Any may then be wrong, so a missing counter is not taken for 0.
     """
 
     name: str
@@ -100,6 +105,18 @@ class ModelServer(NamedTuple):
     kv_cache: Metric | None = None
     input_tokens: Metric | None = None
     output_tokens: Metric | None = None
+    described: bool = False
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Self:
+        """Read what ``json.dumps`` made of ``_asdict()``, in which each metric is a list."""
+        values = dict(document)
+        for name, value in document.items():
+            for kind in (Metric, Histogram):
+                if value and cls.__annotations__[name] == kind | None:
+                    values[name] = kind._make(tuple(each) if isinstance(each, list) else each for each in value)
+        failures = tuple(Metric(*each) for each in document["failures"])
+        return cls(**values)._replace(labels=tuple(document["labels"]), failures=failures)
 
     def times(self, *, first_chunk: bool) -> Histogram | None:
         """Return the histogram by which a latency goal is judged."""

@@ -121,7 +121,40 @@ _SGLANG = ModelServer(
     output_tokens=Metric("sglang:generation_tokens_total"),
 )
 
-SERVERS = {server.name: server for server in (TENSORFLOW, _TEI, VLLM, _SGLANG)}
+# From `docs/user_guide/metrics.md` in triton-inference-server/server. Its quantiles cannot be added up over pods.
+_TRITON = ModelServer(
+    name="triton",
+    label="Triton",
+    images="tritonserver|sagemaker-tritonserver",
+    port=8000,
+    metrics_port=8002,
+    ready_path="/v2/health/ready",
+    sheds_with=503,
+    metric_prefix="nv_inference_",
+    labels=("model", "version", "gpu_uuid", "reason"),
+    heartbeat="nv_inference_pending_request_count",
+    latency=Histogram("nv_inference_request", (), per_second=1_000_000, suffixes=("duration_us", "success")),
+    failures=(Metric("nv_inference_request_failure"),),
+    waiting=Metric("nv_inference_pending_request_count"),
+)
+
+# As llama-server gives them with `--metrics`. It neither counts nor times its requests.
+_LLAMA_CPP = ModelServer(
+    name="llama.cpp",
+    label="llama.cpp",
+    images=r"llama\.cpp",
+    port=8080,
+    ready_path="/health",
+    metric_prefix="llamacpp:",
+    adapter_prefix="llamacpp",
+    heartbeat="llamacpp:requests_processing",
+    running=Metric("llamacpp:requests_processing"),
+    waiting=Metric("llamacpp:requests_deferred"),
+    input_tokens=Metric("llamacpp:prompt_tokens_total"),
+    output_tokens=Metric("llamacpp:tokens_predicted_total"),
+)
+
+SERVERS = {server.name: server for server in (TENSORFLOW, _TEI, VLLM, _SGLANG, _TRITON, _LLAMA_CPP)}
 
 
 def repository_of(image: str) -> str:

@@ -1,5 +1,6 @@
 """What the controller reads of vLLM and SGLang from a real Prometheus. Each case is two pods in a namespace."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -59,6 +60,15 @@ def read(tmp_path_factory):
                     serve(engine)
                     past.add(time, engine.page(), namespace=f"{server}-{case}", pod=pod)
 
+    for pod, (step, time) in itertools.product("bc", enumerate(range(NOW - 425, NOW, 15))):
+        # In 15 s, each of a pod's two models answers 12 requests and fails half of one.
+        values = {"request_success": 12 * step, "request_failure": step / 2, "request_duration_us": 18e6 * step}
+        lines = itertools.product("ab", (values | {"pending_request_count": 1.5}).items())
+        page = "\n".join(
+            f'nv_inference_{name}{{model="{model}",version="1"}} {value}' for model, (name, value) in lines
+        )
+        past.add(time, page, namespace="triton-busy", pod=f"chat-5d9c7b6f4-{pod * 5}")
+
     def read(server, case, needs=BOTH, signal="invocations"):
         """Return the present reading, once the history is seen to agree with it."""
         setup = PodSetup("chat", url, "", 1, server="vllm" if server == "older" else server)
@@ -91,6 +101,11 @@ def test_both_goals_and_the_work_behind_them(read, server):
 @pytest.mark.parametrize(("signal", "busy", "idle"), [("waiting", 6, 0), ("kv_cache", 50, 50), ("tokens", 22_200, 0)])
 def test_an_engine_s_loads_are_totals(read, server, signal, busy, idle):
     assert [read(server, case, None, signal).load for case in ("busy", "idle", "absent")] == approx([busy, idle, None])
+
+
+@pytest.mark.parametrize(("signal", "load"), [("invocations", 200), ("in_flight", 5), ("waiting", 6)])
+def test_triton_s_sum_of_times_gives_the_requests_in_flight(read, signal, load):
+    assert read("triton", "busy", None, signal).load == approx(load)
 
 
 def test_a_metric_that_the_engine_lacks_is_an_unknown_load(read):
