@@ -36,6 +36,22 @@ def kustomize():
     return from_conda_forge("kustomize", "kustomize=5.8.1") / "kustomize"
 
 
+def llama_server():
+    return from_conda_forge("llama-cpp", "llama.cpp=9222=cpu*") / "llama-server"
+
+
+def small_language_model():
+    """A folder with the model as the Hugging Face Hub has it, and as `model.gguf`."""
+    model, python = "HuggingFaceTB/SmolLM2-135M-Instruct", tool_python("gguf")
+
+    def install(folder):
+        files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+        run(python.with_name("hf"), "download", model, *files, "--local-dir", folder)
+        run(python, Path(__file__).with_name("to_gguf.py"), folder)
+
+    return installed("small-language-model", [model], install)
+
+
 def busybox():
     return from_debian("busybox", "busybox-static")
 

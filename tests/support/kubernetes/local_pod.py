@@ -68,7 +68,9 @@ class LocalPod:
         for source in container.get("envFrom", []):
             env |= self.secrets[source["secretRef"]["name"]]
         for variable in container["env"]:
-            if "valueFrom" in variable:
+            if secret := variable.get("valueFrom", {}).get("secretKeyRef"):
+                env[variable["name"]] = self.secrets[secret["name"]][secret["key"]]
+            elif "valueFrom" in variable:
                 env[variable["name"]] = self.fields[variable["valueFrom"]["fieldRef"]["fieldPath"]]
             else:
                 paths = expanded(variable.get("value", ""), env).split(":")

@@ -11,8 +11,8 @@ import threading
 import time
 from urllib.parse import parse_qsl, urlencode
 
-from steadyserve_control.kubernetes import load
 from steadyserve_control.kubernetes.transport import HttpServer
+from steadyserve_control.prometheus.load import QueriedLoads
 
 SPEED = float(os.environ["SPEED"])
 real_time, real_sleep, real_wait, real_request = time.time, time.sleep, threading.Event.wait, HttpServer.request
@@ -43,5 +43,5 @@ time.time = lambda: real_time() * SPEED
 time.sleep = lambda seconds: real_sleep(seconds / SPEED)
 threading.Event.wait = lambda event, timeout=None: real_wait(event, timeout and timeout / SPEED)
 HttpServer.request = request
-load._HISTORY_BUDGET_S *= SPEED  # A faster clock makes Prometheus no faster.
+QueriedLoads._history_budget_s *= SPEED  # A faster clock makes Prometheus no faster.
 runpy.run_module(sys.argv[2], run_name="__main__")

@@ -77,19 +77,22 @@ class Pods:
                         or every_server.enter_context(FastTfServer(**self._settings).running())
                         for name in pods
                     }
-                    self._list_targets()
+                    list_targets(
+                        self._targets_file, self._namespace, {name: one.url for name, one in self._servers.items()}
+                    )
                 self.ready_urls = [self._servers[name].url for name, pod in pods.items() if is_ready(pod)]
                 scraped = [pod for name, pod in pods.items() if not is_ready(pod) and self._servers[name].scrapes]
                 for pod in scraped[: max(self.room - len(self.ready_urls), 0)]:
                     self._cluster.make_ready(pod)
 
-    def _list_targets(self):
-        targets = [
-            {"targets": [urlsplit(server.url).netloc], "labels": {"namespace": self._namespace, "pod": name}}
-            for name, server in self._servers.items()
-        ]
-        self._targets_file.with_suffix(".new").write_text(json.dumps(targets))
-        self._targets_file.with_suffix(".new").replace(self._targets_file)
+
+def list_targets(file, namespace, urls):
+    """Tell Prometheus where each pod is."""
+    targets = [
+        {"targets": [urlsplit(url).netloc], "labels": {"namespace": namespace, "pod": pod}} for pod, url in urls.items()
+    ]
+    file.with_suffix(".new").write_text(json.dumps(targets))
+    file.with_suffix(".new").replace(file)
 
 
 class Callers:
