@@ -561,6 +561,7 @@ def test_watchers_in_the_app_and_in_the_account_are_no_second_writers(aws, stack
     ("instance_type", "codes", "words"),
     [
         ("ml.c5.2xlarge", [], ""),
+        ("ml.c7i.xlarge", [], ""),
         ("ml.p4d.24xlarge", ["raises-bill?"], "from $292.00 to $43,800.00 a month"),
         ("ml.g5.48xlarge", ["bill-unknown?"], "moves to 2 ml.g5.48xlarge"),
     ],

@@ -7,6 +7,7 @@ from steadyserve_cli.operate.endpoints.idleness import idle_findings
 from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, types_of
 from steadyserve_cli.prices import Prices
 from steadyserve_cli.words import format_dollars
+from steadyserve_control.spec import instance_types
 from steadyserve_control.spec.kinds import canonical
 
 # A rise is worth a warning from this many dollars a month, if it is also this share of the endpoint's bill.
@@ -52,7 +53,8 @@ def _check_rise(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> None:
     old, new = (sum(count * (costs[name] or 0) for name, count in (+each).items()) for each in (before, after))
     fleet = ", ".join(f"{count} {name}" for name, count in (+after).items())
     if None in costs.values():
-        if before and after.keys() - before.keys():
+        # Many roles cannot read prices, so only a move to other GPUs is worth a word without them.
+        if before and any((kind := instance_types.describe(name)) and kind.has_gpu for name in after.keys() - before):
             message = f"it moves to {fleet}, whose price could not be compared; see `steadyserve cost --app`"
             plan.report(WARNING, "bill-unknown", endpoint.label, message)
     elif new - old >= max(_LARGE_RISE_USD, _LARGE_RISE_SHARE * old):
