@@ -28,9 +28,9 @@ def trouble(record: Record, settings: Settings | None) -> str | None:
     if minutes := _minutes_past(record, record.deferred_since, _DEFERRED_FOR_TOO_LONG_S):
         return f"a resize has waited {minutes} minutes for its turn; give this controller fewer workloads"
     # A goal that is missed for lack of replicas is put down to the limit, not to the model.
-    minutes = record.need.held_s / 60 if record.need else 0
+    minutes = round(record.need.held_s / 60) if record.need else 0
     if (shortage := held_back(record, settings)) and (minutes > _HELD_BACK_FOR_TOO_LONG_MINUTES or record.problem):
-        return f"for {minutes:.0f} minutes it has been {shortage}; raise the total or its priority"
+        return f"for {minutes} minutes it has been {shortage}; raise the total or its priority"
     if (objection := settings.objection) and objection.fatal:
         return objection.message
     return record.problem

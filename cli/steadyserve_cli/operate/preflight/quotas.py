@@ -143,7 +143,8 @@ class _Quotas:
         for scaling in self._plan.scalings:
             if scaling.settings and (share := scaling.settings.share):
                 limits.setdefault(share.limit, []).append((share, scaling))
-        most, names = 0, []
+        most = 0
+        names: list[str] = []
         for name, members in limits.items():
             free = members[0][0].room - sum(share.units(scaling.min_capacity) for share, scaling in members)
             grown = starting = 0
