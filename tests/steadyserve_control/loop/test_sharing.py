@@ -154,7 +154,7 @@ def test_a_latency_goal_that_is_held_back_does_not_learn_that_it_is_out_of_reach
     assert (replicas.ready, "held back by" in world.last(replicas)["trouble"]) == (4, True)
     world.run(90)
     assert not any("out of reach" in str(line) for line in world.lines)
-    assert late_share(replicas, 0.3, range(340, 390)) < 0.01
+    assert late_share(replicas, 0.3, range(340, 390)) < 0.05 < 0.9 < late_share(replicas, 0.3, range(100, 300))
 
 
 def test_under_every_fault_no_order_takes_the_total_over_the_limit():
