@@ -83,7 +83,7 @@ class BilledAccount:
     def describe_endpoint(self, EndpointName):
         past, created = self.endpoints[EndpointName], datetime.now(UTC) - timedelta(days=90)
         self._allow(past.denied, "describe_endpoint")
-        count = past.replicas(int(time.time() // 60) - 5)
+        count = past.replicas(int(time.time() // 60) - 4)
         sizes = {"CurrentInstanceCount": count, "DesiredInstanceCount": count}
         if past.kind == "serverless":
             sizes = {"CurrentServerlessConfig": {"MemorySizeInMB": 2048, "MaxConcurrency": 5}}

@@ -25,7 +25,8 @@ MOST_METRICS = 20
 """For one part, with those that a second page repeats."""
 # A latency this much above today's is still today's: CloudWatch's percentiles are no finer.
 _SAME_LATENCY = 1.05
-_LATEST_MINUTES = 10
+# These are taken to have had the present count: few, lest a resize fall among them.
+_LATEST_MINUTES = 3
 
 
 class Terms(NamedTuple):

@@ -70,6 +70,13 @@ def test_the_cost_is_of_the_instances_that_really_ran(one, requests):
     assert found["monthly_usd"] == pytest.approx(3 * C5)
 
 
+def test_a_recent_resize_does_not_change_the_past(one):
+    resized = int(time.time() // 60) - 6
+    assert one(Past(replicas=lambda minute: 8 if minute >= resized else 2))["monthly_usd"] == pytest.approx(
+        2 * C5, 0.01
+    )
+
+
 def test_a_fixed_fleet_under_daily_traffic_is_oversized_and_the_advice_holds_on_the_true_server(run, one):
     found = one(Past(daily(6000), fixed(10)))
     [finding] = found["findings"]
