@@ -15,8 +15,10 @@ from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.settings import LoadSettings, Settings
+from steadyserve_k8s import Keda, Load, prometheus_adapter_rules
 from tests.integration.kubernetes.prometheus import Past, running_prometheus
 from tests.support.engines import SGLANG, VLLM, Engine
+from tests.support.kubernetes.charts import Manifests, existing_chart
 
 NOW = 1_700_000_040
 BOTH = Traits(goal_s=1, first_chunk=True, between_tokens_s=0.05)
@@ -85,6 +87,7 @@ def read(tmp_path_factory):
         return reading
 
     with running_prometheus(tmp_path_factory.mktemp("prometheus"), past=past) as url:
+        read.prometheus = Prometheus(HttpServer(url))
         yield read
 
 
@@ -106,6 +109,20 @@ def test_an_engine_s_loads_are_totals(read, server, signal, busy, idle):
 @pytest.mark.parametrize(("signal", "load"), [("invocations", 200), ("in_flight", 5), ("waiting", 6)])
 def test_triton_s_sum_of_times_gives_the_requests_in_flight(read, signal, load):
     assert read("triton", "busy", None, signal).load == approx(load)
+
+
+@pytest.mark.parametrize("server", ["vllm", "sglang"])
+@pytest.mark.parametrize(("load", "total"), [(Load.waiting(), 6), (Load.kv_cache(), 50), (Load.tokens(), 22_200)])
+def test_keda_and_the_adapter_read_the_same_loads(read, server, load, total):
+    def values(query):
+        return [value for _, value in read.prometheus.minutes(query, NOW - 15, 1)[0]]
+
+    chart = existing_chart(server, deployment="chat", namespace=f"{server}-busy")
+    chart.auto_scale(max_replicas=9, keda=Keda(prometheus_url="http://p")).scale_on(load, target=5)
+    assert values(Manifests.of(chart).spec("ScaledObject")["triggers"][0]["metadata"]["query"]) == approx([total])
+    (rule,) = (each for each in prometheus_adapter_rules(server=server) if load.signal in each["name"]["as"])
+    query = rule["metricsQuery"].replace("<<.LabelMatchers>>", f'namespace="{server}-busy"')
+    assert values(query) == approx([total / 2] * 2)
 
 
 def test_a_metric_that_the_engine_lacks_is_an_unknown_load(read):

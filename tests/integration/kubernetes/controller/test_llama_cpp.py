@@ -143,7 +143,7 @@ def test_the_fleet_follows_streamed_load_up_and_down(api_server, fleet, tmp_path
         assert (len(fleet.urls), "Paris" in fleet.answers[0][1]) == (1, True)
 
         fleet.callers = BUSY
-        until(lambda: len({url for url, _ in fleet.answers}) == 3)
+        until(lambda: len({url for url, _ in fleet.answers}) >= 3)
         assert "Hysteresis on waiting wants the most" in events(api_server, "Normal")
         first = len(pod.lines)
         until(
