@@ -97,7 +97,7 @@ class Survey:
         ]
 
     def table(self) -> list[tuple[str, ...]]:
-        return [("Endpoint", "Region", "Kind", "Verdict", "A month", "1,000 requests", "Saving")] + [
+        rows = [
             (
                 *(each.name, each.region, each.kind, each.verdict, format_dollars(each.monthly_usd)),
                 "no requests" if each.monthly_requests == 0 else format_dollars(each.usd_per_1000_requests),
@@ -105,6 +105,7 @@ class Survey:
             )
             for each in self.endpoints
         ]
+        return [("Endpoint", "Region", "Kind", "Verdict", "A month", "1,000 requests", "Saving"), *rows]
 
     def to_json(self) -> dict[str, Any]:
         """The totals are of what is known, and `complete` tells whether that is all."""

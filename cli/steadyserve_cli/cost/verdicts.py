@@ -88,7 +88,7 @@ def judge(account: Account, endpoint: Endpoint, usage: Usage, terms: Terms) -> V
         trace, fleet, Replica("", None), standard.goal.budget, standard.goal, component=part.is_component
     )
     best = _cheapest(part, scenario, bands[: bands.index(calm[-1]) + 1])
-    saves = best and 1 - sum(best.run.billed) / sum(usage.counts)
+    saves = None if best is None else 1 - sum(best.run.billed) / sum(usage.counts)
     load = f"a replica was seen to carry {format_rate(carried)} requests a minute"
     if not standard.is_missed and (saves or 0) < NEAR_TIE:
         more = "; it was never busier, and `steadyserve loadtest` may show more" * (calm[-1] is bands[-1])
