@@ -41,6 +41,7 @@ plugins:
 nav:
   - index.md
   - glossary.md
+  - upgrading.md
   - SageMaker:
       - app.md
       - models.md
