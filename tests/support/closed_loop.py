@@ -56,6 +56,7 @@ class Loop:
     """Each `run` carries on from the last, so a test can change the traffic or the server in between."""
 
     def __init__(self, policy, replicas, goal_s, load="invocations", startup=5, bounds=None, queues=Queues):
+        self.tells_refusals = True
         self.policy, self.goal_s, self.load, self.startup, self.queues = policy, goal_s, load, startup, queues
         self.bounds = bounds or Bounds(1, 100)
         self.ready = self.desired = replicas
@@ -67,8 +68,11 @@ class Loop:
         vars(twin).update({name: list(value) for name, value in vars(self).items() if isinstance(value, list)})
         return twin
 
-    def run(self, server, rate, minutes, failing=0):
-        """`rate` is a number or a function of the minute. `failing` is the share that fails whatever the fleet."""
+    def run(self, server, rate, minutes, failing=0, shown=None):
+        """`rate` is a number or a function of the minute. `failing` is the share that fails whatever the fleet.
+
+        `shown` turns each minute's traffic into what the metrics say of it.
+        """
         first = len(self.traffic)
         queues, chance = self.queues(server, self.goal_s, first), numpy.random.default_rng(first)
         for minute in range(first, first + minutes):
@@ -76,7 +80,9 @@ class Loop:
             expected = rate(minute) if callable(rate) else rate
             requests, served = int(chance.poisson(expected)), queues.serve(expected, self.ready)
             late = int(chance.binomial(requests, min(served.late + failing * (1 - served.late), 1)))
-            self.traffic.append(Traffic(requests, self.ready, served.mean_latency_s if requests else None, late))
+            refused = min(round(requests * (served.refused + failing * (1 - served.refused))), late)
+            traffic = Traffic(requests, self.ready, served.mean_latency_s if requests else None, late, refused)
+            self.traffic.append(shown(traffic) if shown else traffic)
             self.loads.append(LOADS[self.load](requests, self.ready, served, server.capacity))
             self.needed.append(expected / server.capacity)
         return self
@@ -87,6 +93,8 @@ class Loop:
         load, traffic = (self.loads[-2], self.traffic[-2]) if minute >= 2 else (None, None)
         if traffic and not hasattr(self.policy, "latency_goal_s"):
             traffic = replace(traffic, late=None)
+        if traffic and (traffic.late is None or not self.tells_refusals):
+            traffic = replace(traffic, refused=None)
         seen = Observation(START + 60 * minute, load, self.ready, self.desired, traffic=traffic)
         decision = self.policy.decide(seen, self.bounds, self.state)
         assert "damaged" not in decision.reason
@@ -110,6 +118,9 @@ class Loop:
 
     def minutes_short(self, first=0):
         return sum(need > one.replicas for need, one in zip(self.needed[first:], self.traffic[first:], strict=True))
+
+    def bad_minutes(self, first=0):
+        return sum(one.late >= 0.2 * max(one.requests, 1) for one in self.traffic[first:])
 
     def problems(self, first=0):
         return [decision.problem for decision in self.decisions[first:]]

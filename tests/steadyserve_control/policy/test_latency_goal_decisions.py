@@ -5,8 +5,8 @@ import json
 import math
 import random
 import re
-from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -21,6 +21,9 @@ from tests.support.closed_loop import DAY, RANKER, START, Loop
 POLICY, BOUNDS, RATE, LEARNED = LatencyGoal(seconds=0.3), Bounds(1, 40), 12_000, 10 * 60
 
 
+STORED = Path(__file__).parents[1] / "stored"
+
+
 def at(minute, requests=RATE, replicas=8, latency_s=0.11, late=0, **more):
     traffic = Traffic(requests, replicas, latency_s, late)
     fields = {"load": requests, "ready": replicas, "desired": replicas, "traffic": traffic} | more
@@ -32,9 +35,9 @@ def learned_state():
     return Loop(POLICY, 10, 0.3).run(RANKER, RATE, LEARNED).state
 
 
-def drive(observations, state, bounds=BOUNDS):
+def drive(observations, state, bounds=BOUNDS, policy=POLICY):
     for observation in observations:
-        decision = POLICY.decide(observation, bounds, state)
+        decision = policy.decide(observation, bounds, state)
         state = decision.state
     return decision
 
@@ -45,6 +48,8 @@ def drive(observations, state, bounds=BOUNDS):
         *(("seconds", value) for value in (0, -1, math.nan, math.inf, "0.3", True, None)),
         *(("percent", value) for value in (0.99, 100, math.nan, "99")),
         ("first_chunk", "yes"),
+        *(("max_step_down", value) for value in (0, 1.5, True)),
+        *(("between_tokens_s", value) for value in (0, "0.05")),
     ],
 )
 def test_bad_settings_name_the_argument_the_value_and_the_fix(name, value):
@@ -63,7 +68,7 @@ def test_the_reason_gives_the_capacity_the_peak_and_the_allowance():
     capacity, peak, left = decision.beliefs.values()
     assert decision.reason.startswith(
         f"a replica carries {capacity:,.0f} requests a minute within 0.3 s, expecting a peak of {peak:,.0f}, "
-        f"{left:.0f}% of the allowance is left: "
+        f"{left:.0f}% of the allowance is left"
     )
 
 
@@ -161,7 +166,7 @@ def test_the_state_fits_with_a_full_week_and_the_slowest_start():
     memory = Memory.from_state(POLICY.warm_up_on(map(noisy, range(7 * DAY + 10))))
     memory.orders.startup = 45
     state = drive([*map(noisy, range(7 * DAY + 10, 7 * DAY + 100)), at(7 * DAY + 100, 9e14)], memory.to_state()).state
-    assert 7 * DAY < len(json.dumps(state)) <= 16_000 < MAX_STATE_BYTES
+    assert 7 * DAY < len(json.dumps(state)) <= MAX_STATE_BYTES - 300  # A trial or a verdict adds up to this.
 
 
 def damaged_states():
@@ -170,8 +175,8 @@ def damaged_states():
         yield junk or "junk"
         for part, values in good.items():
             yield good | {part: junk}
-            if isinstance(values, list):
-                yield from (good | {part: [*values[:at], junk, *values[at + 1 :]]} for at in range(len(values)))
+            if isinstance(values, dict) and part != "forecaster":
+                yield from (good | {part: values | {name: junk}} for name in values)
 
 
 def test_no_damage_upsets_the_fleet():
@@ -181,16 +186,86 @@ def test_no_damage_upsets_the_fleet():
         json.dumps(decision.state, allow_nan=False)
 
 
-@pytest.mark.parametrize("damage", [{"format": 2}, {"curve": [math.nan]}, {"forecaster": {}}], ids=str)
+@pytest.mark.parametrize("damage", [{"format": 0}, {"allowance": {"price": math.nan}}, {"forecaster": {}}], ids=str)
 def test_damage_is_reported(damage):
     decision = POLICY.decide(at(LEARNED), BOUNDS, learned_state() | damage)
-    assert decision.reason.startswith("damaged state restarted the learning")
+    assert decision.restarted and decision.reason.startswith("damaged state restarted the learning")
 
 
-def test_a_stored_state_of_format_1_opens_whole():
-    """The file is a day of `ranker` at 12,000 requests a minute. Never regenerate it."""
-    stored = json.loads((Path(__file__).parents[1] / "stored" / "latency_goal_format_1.json").read_text())
-    assert Memory.from_state(stored).to_state() == stored
-    decision = POLICY.decide(replace(at(DAY), ready=30, desired=30), BOUNDS, stored)
-    assert decision.replicas in (7, 8)
-    assert next(iter(decision.beliefs.values())) == pytest.approx(RANKER.highest_rate(0.3, 0.01), rel=0.1)
+def stored(name):
+    """Each file is a day of `ranker` at 12,000 requests a minute, as a release stored it. Never regenerate one."""
+    return json.loads((STORED / f"latency_goal_{name}.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["format_1", "format_2"])
+def test_a_stored_state_keeps_its_forecast_and_its_capacity(name):
+    assert Memory.from_state(stored(name)).forecaster.to_json() == stored(name)["forecaster"]
+    decision = POLICY.decide(at(DAY), BOUNDS, stored(name))
+    capacity, peak, _ = decision.beliefs.values()
+    assert (decision.restarted, decision.replicas in (7, 8), decision.state["format"]) == (False, True, 2)
+    assert capacity == pytest.approx(RANKER.highest_rate(0.3, 0.01), rel=0.1)
+    assert peak == pytest.approx(RATE, rel=0.05)
+
+
+def test_format_1_keeps_the_start_up_time_the_price_and_the_allowance():
+    old = stored("format_1")
+    memory, (price, _, requests, late, *_) = Memory.from_state(old), old["allowance"]
+    assert (memory.orders.startup, memory.allowance.price) == (old["orders"][0], price)
+    assert memory.account.late_share == pytest.approx(late / requests)
+
+
+@pytest.mark.parametrize("times", [2, 100])
+@pytest.mark.parametrize("out_of_reach", [0, 1])
+def test_a_capacity_that_format_1_had_wrong_is_corrected(times, out_of_reach):
+    old = stored("format_1")
+    old["curve"][0] *= times
+    old["reach"][0] = out_of_reach
+    loop = Loop(POLICY, 2, 0.3)
+    loop.state, loop.traffic, loop.loads = old, [Traffic(RATE, 2, 10, RATE, 7200)] * DAY, [RATE] * DAY
+    loop.run(RANKER, RATE, 8 * 60)
+    assert loop.bad_minutes(DAY) <= 30
+    assert loop.late(-4 * 60) < 0.03
+    assert next(iter(loop.decisions[-1].beliefs.values())) == pytest.approx(RANKER.highest_rate(0.3, 0.01), rel=0.2)
+
+
+def test_max_step_down_limits_each_change_and_the_bounds_come_first():
+    policy, quiet = LatencyGoal(0.3, max_step_down=1), [at(DAY + minute, 500) for minute in range(60)]
+    assert drive(quiet, stored("format_2")).replicas < 7
+    decision = drive(quiet, stored("format_2"), policy=policy)
+    assert decision.reason.endswith("but max_step_down is 1: scaling in from 8 to 7")
+    assert drive(quiet, stored("format_2"), Bounds(1, 3), policy).replicas == 3
+
+
+def test_no_single_minute_moves_the_capacity_far():
+    before = next(iter(POLICY.decide(at(LEARNED), BOUNDS, learned_state()).beliefs.values()))
+    for requests, replicas, latency_s, late in product(
+        (1, RATE, 50 * RATE), (1, 8), (None, 0.002, 0.11, 60), (0, 0.5, 1)
+    ):
+        odd = at(LEARNED, requests, replicas, latency_s, late * requests)
+        after = drive([odd, at(LEARNED + 1), at(LEARNED + 2)], learned_state())
+        assert 0.75 < next(iter(after.beliefs.values())) / before < 1.4, odd
+
+
+def streaming(minute, slow_streams=0, late=0, output_tokens=200):
+    """A language model whose first token is always quick."""
+    traffic = Traffic(600, 6, 0.2, late, 0, 40, 0, 600 * 1000, 600 * output_tokens, slow_streams)
+    return Observation(START + 60 * minute, 600, 6, 6, traffic=traffic)
+
+
+@pytest.mark.parametrize(
+    ("missed", "binding"), [({"slow_streams": 300}, "the time between tokens"), ({"late": 300}, "the first chunk")]
+)
+def test_it_keeps_two_goals_and_says_which_binds(missed, binding):
+    policy = LatencyGoal(1, first_chunk=True, between_tokens_s=0.05)
+    calm = drive(map(streaming, range(5)), None, policy=policy)
+    assert "within 1 s and 0.05 s between tokens (neither binds)" in calm.reason
+    decision = drive([streaming(5 + minute, **missed) for minute in range(3)], calm.state, policy=policy)
+    assert (decision.replicas > 6, f"({binding} binds)" in decision.reason) == (True, True)
+
+
+def test_longer_answers_count_as_more_work_before_any_is_late():
+    policy = LatencyGoal(1, first_chunk=True)
+    usual = drive(map(streaming, range(120)), None, policy=policy)
+    longer = drive([streaming(120 + minute, output_tokens=1400) for minute in range(60)], usual.state, policy=policy)
+    before, after = (next(iter(one.beliefs.values())) for one in (usual, longer))
+    assert after < 0.7 * before

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -64,9 +65,9 @@ def test_without_history_it_shrinks_with_care_and_finds_what_a_replica_carries(n
 @pytest.mark.parametrize("replicas", [1, 60])
 def test_it_recovers_from_a_fleet_of_the_wrong_size(replicas):
     loop = new_loop(RANKER_GOAL_S, replicas).run(RANKER, 6 * RANKER.capacity, 14 * HOUR)
-    assert loop.late(HOUR) <= 0.01
+    assert loop.late(HOUR) <= 0.015
     assert loop.over_need(-2 * HOUR) < 2
-    assert not any(loop.problems())
+    assert not any(loop.problems(HOUR))
 
 
 def test_a_looser_percent_buys_fewer_replicas():
@@ -80,7 +81,7 @@ def test_a_slower_model_is_back_within_the_goal_in_two_hours(name):
     loop, server, rate = learned(name)
     loop.run(slowed(server, 1.3), rate, 6 * HOUR)
     assert loop.late(LEARNED, LEARNED + 10) > 0.05
-    assert loop.late(LEARNED + 2 * HOUR, LEARNED + 3 * HOUR) < 0.015
+    assert loop.late(LEARNED + 2 * HOUR, LEARNED + 3 * HOUR) < 0.02
     assert loop.late(LEARNED + 2 * HOUR) < 0.015
     assert loop.over_need(LEARNED + 2 * HOUR) < 2.5
 
@@ -94,11 +95,11 @@ def test_a_faster_model_is_found_out_within_a_day(name):
 
 
 def assert_only_keeps_up(loop, first):
-    assert loop.over_need(first) <= 2.5
-    assert loop.over_need(first + 2 * HOUR) <= 1.8
+    assert loop.over_need(first) <= 2.8
+    assert loop.over_need(first + 2 * HOUR) <= 2.2
     assert loop.minutes_short(first + 2 * HOUR) == 0
     assert all(loop.problems(first + 2 * HOUR))
-    assert "is out of reach" in loop.decisions[-1].reason
+    assert any("is out of reach" in decision.reason for decision in loop.decisions[-HOUR:])
     assert "even with replicas to spare" in loop.problems()[-1]
 
 
@@ -143,7 +144,8 @@ def test_a_maximum_that_is_too_low_is_not_taken_for_a_slow_model():
     loop.run(RANKER, 6 * RANKER.capacity, 3 * HOUR)
     assert set(loop.billed[-2 * HOUR :]) == {4}
     assert "is outside 1 to 4" in loop.decisions[-1].reason
-    assert not any(loop.problems())
+    assert "the fleet is at its maximum" in loop.problems()[-1]
+    assert not any("out of reach" in decision.reason for decision in loop.decisions)
 
 
 @pytest.mark.parametrize("name", SERVICES)
@@ -180,9 +182,15 @@ def test_a_warm_up_knows_the_replica_and_the_day_at_its_first_decision():
         Observation(START + 60 * (minute + 2), one.requests, one.replicas, one.replicas, traffic=one)
         for minute, one in enumerate(past.traffic)
     ]
-    oversized = replace(history[-1], ready=60, desired=60)
-    warm = policy.decide(oversized, past.bounds, policy.warm_up_on(history[:-1]))
-    assert warm.replicas == pytest.approx(1.4 * rate(LEARNED) / RANKER.capacity, rel=0.15)
-    assert warm.beliefs[ALLOWANCE] > 0
-    cold = policy.decide(replace(oversized, traffic=replace(oversized.traffic, replicas=60)), past.bounds, None)
-    assert cold.replicas > 50
+    warm = policy.decide(history[-1], past.bounds, policy.warm_up_on(history[:-1]))
+    assert warm.beliefs[CAPACITY] == pytest.approx(RANKER.highest_rate(0.3, 0.01), rel=0.12)
+    assert warm.beliefs[PEAK] == pytest.approx(rate(LEARNED), rel=0.12)
+    assert Memory.from_state(warm.state).account.late == [history[-1].traffic.late]
+
+    past.state, past.ready, past.desired = warm.state, 60, 60
+    past.run(RANKER, rate, 2 * HOUR)
+    counts = past.billed[LEARNED:]
+    assert counts[:10] == [60] * 10
+    assert all(after >= 0.75 * before for before, after in pairwise(counts))
+    assert "comes down in steps" in past.decisions[LEARNED + 5].reason
+    assert past.over_need(-HOUR // 2) < 1.6

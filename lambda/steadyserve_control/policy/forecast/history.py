@@ -7,7 +7,8 @@ through JSON as it is, and a slice with a stride picks the same minute of earlie
 import math
 from dataclasses import dataclass
 
-WEEK = 7 * 24 * 60
+_DAY = 24 * 60
+WEEK = 7 * _DAY
 
 _UNKNOWN = " "
 # In rising order, and none that JSON would escape.
@@ -54,6 +55,13 @@ class History:
         first = ahead % period - period - 1
         codes = self.codes[first : first - count * period : -period].replace(_UNKNOWN, "")
         return self.top * sum(map(_decode, codes)) / len(codes) if codes else default
+
+    def highest(self, ahead: int, shares: tuple[float, ...]) -> list[float]:
+        """Return quantiles of what earlier days had in the hour around ``ahead`` minutes from now, if any is known."""
+        starts = range(len(self.codes) - 1 + ahead - 30 - _DAY, -61, -_DAY)
+        hours = "".join([self.codes[start if start >= 0 else start % 10 : start + 61 : 10] for start in starts])
+        codes = sorted(hours.replace(_UNKNOWN, ""))
+        return [self.top * _decode(codes[int(share * (len(codes) - 1))]) for share in shares] if codes else []
 
     def latest(self, minutes: int) -> list[float]:
         """Return the last minutes as shares of ``top``, oldest first, with 0 for the unknown ones."""

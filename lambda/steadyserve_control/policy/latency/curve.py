@@ -1,39 +1,36 @@
 """Learn how the share of late requests rises with the requests a minute on one replica."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from steadyserve_control.policy.forecast.history import WEEK
+from steadyserve_control.policy.forecast.forecaster import DAY, HOUR
+from steadyserve_control.policy.latency.guard import REACH
+from steadyserve_control.policy.latency.minute import FEW, Goal, Minute
+from steadyserve_control.policy.latency.record import Record
+from steadyserve_control.policy.latency.speed import Speed
+from steadyserve_control.policy.latency.trial import Probing
 
-PIVOT = math.log(0.01 / 0.99)
-"""The log-odds of being late at ``Curve.rate``."""
+LATE_AT_RATE = 0.01
+_PIVOT = math.log(LATE_AT_RATE / (1 - LATE_AT_RATE))
 
-# The variance of the log-odds: when the replica is new to us, and what each minute adds.
-_UNSURE, _DRIFT = 0.5, 1.5e-4
-_LARGEST_SCORE, _LARGEST_STEP = 30, 3
-_SLOPE_GAIN, _FLATTEST, _STEEPEST = 0.002, 4, 40
-# A backlog makes the minutes after an overload late too, whatever their own rate.
-_OVERLOADED, _BACKLOG_MINUTES = 0.15, 3
-_SURPRISES_FOR_A_CHANGE = 3
-_CREEP, _BEYOND_PROVEN = 0.005, 1.15
-_FASTER = 0.8
-FEW = 5
-"""Fewer late requests than this may be chance."""
-
-
-class Minute(NamedTuple):
-    """A minute with requests and replicas. ``late`` is a share, and ``latency_s`` is 0 when it is unknown."""
-
-    number: int
-    requests: float
-    replicas: float
-    late: float
-    latency_s: float
-
-    @property
-    def rate(self) -> float:
-        return self.requests / self.replicas
+_FIRST_SLOPE = 12
+"""That of a few workers. It ranges from a third of this, for a server that sheds at random, to three times this."""
+_SLOPE_GAIN = 0.03
+"""The slope changes far more slowly than the rate, as it shows only in the minutes that are far from the usual one."""
+_MEMORY_MINUTES = DAY
+"""How long late requests count as evidence of where the limit is."""
+_RECENT_MINUTES = 2 * HOUR
+"""Long enough to span a timer's lulls, and short enough to follow the day."""
+_PRIOR_MINUTES = 20
+"""The belief itself counts as this many minutes' allowance, so that the first late requests do not swing it."""
+_LARGEST_STEP = 0.05
+"""The share by which one minute's lateness can move the rate."""
+_CREEP = 0.005
+"""While no limit is known, the rate rises by this share a minute, which doubles it in a little over two hours."""
+_SENSITIVITY = 1.2
+"""The rate falls faster than the speed does, since a slower request also leaves less of the goal for waiting."""
+_TELLING_BAD_MINUTES = 7
+"""After so many, an outage's lateness is mostly a backlog's or a fault's, and the guard has to explain it."""
 
 
 @dataclass
@@ -44,32 +41,30 @@ class Curve:
         rate: The requests a minute on one replica at which queueing makes 1% late. It is 0 before the first minute.
         slope: How far the log-odds rise from no requests to that rate.
         floor: The share that is late without any queue.
-        variance: How unsure the log-odds at ``rate`` are.
-        settled_until: Until this minute the limit counts as found, and no higher rate is tried for its own sake.
-        proven_rate: The highest recent rate at which hardly any request was late.
-        surprises: The minutes in a row that were far later than expected.
-        overload_rate: The rate of the last overloaded minute, and ``overload_minute`` its time.
-        recent_latency_s: Of the last few good minutes, like ``recent_rate``; the usual ones are of the last hours.
+        evidence: The recent late requests that the rate rests on. It is 0 while the rate is only a lower bound.
+        usual_requests: A recent minute's, on average.
+        top_rate: The highest recent rate that was on time.
+        next_rate: What that would have been on one replica fewer.
+        owed_requests: The last minute's that had not ended with it. They met ``owed_rate``, and ``owed_late`` of
+            them should be late.
     """
 
-    rate: float = 0.0
-    slope: float = 16.0
-    floor: float = 0.0
-    variance: float = _UNSURE
-    settled_until: int = 0
-    proven_rate: float = 0.0
-    surprises: int = 0
-    overload_rate: float = 0.0
-    overload_minute: int = 0
-    recent_latency_s: float = 0.0
-    recent_rate: float = 0.0
-    usual_latency_s: float = 0.0
-    usual_rate: float = 0.0
+    speed: Speed = field(default_factory=Speed)
+    rate: float = 0
+    slope: float = _FIRST_SLOPE
+    floor: float = 0
+    evidence: float = 0
+    usual_requests: float = 0
+    top_rate: float = 0
+    next_rate: float = 0
+    owed_requests: float = 0
+    owed_rate: float = 0
+    owed_late: float = 0
 
     @property
     def middle(self) -> float:
         """The rate at which queueing makes half of the requests late."""
-        return self.rate * (1 - PIVOT / self.slope)
+        return self.rate * (1 - _PIVOT / self.slope)
 
     @property
     def width(self) -> float:
@@ -79,91 +74,97 @@ class Curve:
     def rate_at(self, late: float) -> float:
         """Return the requests a minute on one replica at which this share is late in all."""
         queued = max(late - self.floor, late / 10)
-        return self.rate * max(1 + (_log_odds(queued) - PIVOT) / self.slope, 0.1)
+        return self.rate * max(1 + (math.log(queued / (1 - queued)) - _PIVOT) / self.slope, 0.1)
 
-    def doubt(self) -> None:
-        """Look for the limit again, because the replica or the goal has changed."""
-        self.variance, self.settled_until = _UNSURE, 0
+    def distrust(self, proven_rate: float) -> None:
+        """Come down towards what has been answered on time, because the guard had to overrule a plan."""
+        if 0 < 2 * REACH * proven_rate < self.rate:
+            self.rate /= 1 + _LARGEST_STEP
 
-    def restore(self, minute: int, rate: float, latency_s: float) -> None:
-        """Go back to a rate that met the goal at this latency, before a fault that has passed."""
-        self.rate, self.settled_until = rate, minute + WEEK
-        self.usual_rate = self.recent_rate = rate
-        self.usual_latency_s = self.recent_latency_s = latency_s
+    def restore(self, good_rate: float) -> None:
+        """Undo what lateness has taught, since no queue was behind it, and look for the limit again."""
+        if self.rate < good_rate / REACH**0.5:
+            self.rate, self.evidence = good_rate / REACH**0.5, 0
 
-    def learn(self, minute: Minute, allowed: float) -> None:
-        """Take in a minute. ``allowed`` is the share of requests that may be late."""
-        rate, late = minute.rate, minute.late
-        # A replica works on at least one request at a time, which bounds how slow it can be.
-        one_at_a_time = 60 / minute.latency_s if minute.latency_s else 0
-        self.rate = max(self.rate or max(rate, 0.3 * one_at_a_time), 0.1 * one_at_a_time * (minute.requests >= FEW))
-        if self._in_backlog(minute):
+    def learn(self, minute: Minute | None, goal: Goal, shown_rate: float, record: Record, *, may_explore: bool) -> None:
+        """Take in a minute, if it can be believed. The one before it answered ``shown_rate`` on time."""
+        if self.rate and shown_rate > self.middle:
+            self.rate = min(self.rate * REACH**0.5, shown_rate) if self.evidence else shown_rate
+        if minute is None:
+            self.owed_requests = self.owed_late = 0
             return
-        odds = min(PIVOT + self.slope * (rate / self.rate - 1), 8)
-        queued = 1 / (1 + math.exp(-odds))
-        expected = self.floor + (1 - self.floor) * queued
-        telling = late * minute.requests >= FEW
-        # An overload far above the limit says nothing of where that is.
-        at_the_limit = telling and late > self.floor + allowed and 0.8 < rate / self.rate < 1.25
-        surprise = telling and late > 3 * (expected + allowed)
-        self.surprises = self.surprises + 1 if surprise else 0
-        changed = self.surprises >= _SURPRISES_FOR_A_CHANGE
-        exploring = minute.number >= self.settled_until
-        self.variance = _UNSURE if changed or exploring else min(self.variance + _DRIFT, _UNSURE)
+        bad_minutes, answered = record.bad_minutes, minute.requests - minute.refused
+        if minute.refused_share > 1 / 2 and answered >= FEW and minute.rate > REACH * record.proven_rate > 0:
+            # It is flat out, under a load that it has never met. Some of what it took went into its queue.
+            carried = answered / minute.replicas / 2
+            self.rate = carried if not self.evidence else max(self.rate, carried * (bad_minutes > 1))
+        if not self.evidence and answered >= FEW and not bad_minutes and self.speed.was_too_quick_for(minute):
+            self.speed, self.rate = Speed(), 0  # Its first minutes were errors.
+        if not self.rate and not bad_minutes:
+            # A replica that works on one request at a time keeps most goals while it is busy a third of the time.
+            one_at_a_time = 60 / minute.latency_s if minute.latency_s and not goal.first_chunk else 0
+            self.rate = max(minute.rate, one_at_a_time / 3, record.proven_rate)
+        if not self.rate:
+            return
 
-        # One step of a Kalman filter. A minute says little if it is quiet, or if hardly anything should queue in it.
-        noise = self.floor + 0.3 * allowed + 3 / minute.requests
-        relevance = 1 if changed else queued / (queued + 0.1 * allowed + self.floor / 2)
-        score = min(relevance * (late - expected) / (queued + noise), _LARGEST_SCORE)
-        self.variance /= 1 + self.variance * relevance * queued * (1 - queued) / (queued + noise)
-        gap = abs(_log_odds(min(max(late - self.floor, allowed / 20), 0.9)) - odds)
-        step = math.copysign(min(self.variance * abs(score), gap, _LARGEST_STEP), score)
-        self.rate *= math.exp(-step / (self.slope * max(rate / self.rate, 0.5)))
-        if not self.surprises > 1:
-            lever = min(max(odds - PIVOT, -4), 4)
-            self.slope *= math.exp(_SLOPE_GAIN * lever * min(score, 10))
-            self.slope = min(max(self.slope, _FLATTEST), _STEEPEST)
-        if queued < 0.1 * allowed:
-            weight = min(minute.requests * allowed, 10) / 2000
-            self.floor = min(self.floor + weight * (min(late, 3 * noise) - self.floor), 0.9 * allowed)
-
-        if at_the_limit:
-            self.settled_until = minute.number + WEEK
-        self.proven_rate = max(self.proven_rate * 0.995, rate if late <= allowed else 0)
-        if late <= 3 * allowed:
-            self._watch_speed(minute)
-        if exploring:
-            self._explore(minute, allowed)
-
-    def _in_backlog(self, minute: Minute) -> bool:
-        after_overload = minute.number - self.overload_minute <= _BACKLOG_MINUTES
-        if after_overload and minute.rate < 0.9 * self.overload_rate:
-            return True
-        if minute.late > _OVERLOADED and minute.rate > self.rate:
-            self.overload_rate, self.overload_minute = minute.rate, minute.number
-        return False
-
-    def _explore(self, minute: Minute, allowed: float) -> None:
-        """Raise the rate while nothing is late, until the fleet can try one replica fewer."""
+        requests, rate, queued, blamed_rate = self._ending(minute, goal)
         one_fewer = minute.replicas / (minute.replicas - 1) if minute.replicas >= 2 else 1
-        if self.rate < _BEYOND_PROVEN * one_fewer * self.proven_rate:
-            self.rate *= 1 + _CREEP * max(1 - max(minute.late - self.floor, 0) / (0.3 * allowed), -3)
-
-    def _watch_speed(self, minute: Minute) -> None:
-        """Notice answers that come sooner though the replicas are as busy as ever."""
-        if not minute.latency_s:
+        self.top_rate = max(shown_rate, self.top_rate * (1 - 1 / _RECENT_MINUTES))
+        self.next_rate = max(shown_rate * one_fewer, self.next_rate * (1 - 1 / _RECENT_MINUTES))
+        if minute.refused_share > 1 / 2 or bad_minutes > _TELLING_BAD_MINUTES or not requests:
             return
-        if not self.usual_latency_s:
-            self.usual_latency_s = self.recent_latency_s = minute.latency_s
-        weight = minute.requests / (minute.requests + 20)
-        self.recent_latency_s += weight * (minute.latency_s - self.recent_latency_s) / 10
-        self.recent_rate += weight * (minute.rate - self.recent_rate) / 10
-        self.usual_latency_s += weight * (minute.latency_s - self.usual_latency_s) / 240
-        self.usual_rate += weight * (minute.rate - self.usual_rate) / 240
-        if self.recent_latency_s < _FASTER * self.usual_latency_s * min(self.recent_rate / self.usual_rate + 0.3, 1):
-            self.usual_latency_s = self.recent_latency_s
-            self.doubt()
+        if isinstance(mode := record.trial.mode, Probing) and mode.minutes > _TELLING_BAD_MINUTES:
+            self.evidence *= 1 - 2 * _LARGEST_STEP  # Lateness that goes on shows that the evidence is out of date.
+        if not bad_minutes:
+            lighter = self.speed.learn(minute, rate) ** _SENSITIVITY
+            self.rate, self.top_rate = lighter * self.rate, lighter * self.top_rate
+        if blamed_rate < 2 * self.middle:  # An overload far above the limit says nothing of where that is.
+            self._fit(minute, goal, max(requests, minute.late), queued, blamed_rate, 1 / max(bad_minutes, 1))
+        unsure = not self.evidence or (may_explore and self.evidence < self._prior(goal) / 2)
+        if unsure and minute.late_share <= self.floor + goal.allowed / 3 and self.rate < REACH * self.next_rate:
+            self.rate *= 1 + _CREEP
 
+    def _prior(self, goal: Goal) -> float:
+        return _PRIOR_MINUTES * goal.allowed * self.usual_requests + FEW
 
-def _log_odds(share: float) -> float:
-    return math.log(share / (1 - share))
+    def _ending(self, minute: Minute, goal: Goal) -> tuple[float, float, float, float]:
+        """Return the requests that end in a minute, the rate that they met, the late ones to expect, and theirs.
+
+        A late request ends at least the goal's time after it came. So a short spike looks well served, and the
+        minute after it looks late, unless each request is put down to the minute in which it came.
+        """
+        carried = 1 - math.exp(-(goal.seconds + 3) / 60)
+        carried_late = min(max(carried, 1 - self.middle / minute.rate if minute.rate else 0), 2 / 3)
+        late = minute.requests / (1 + math.exp(min((self.middle - minute.rate) / self.width, 30)))
+
+        def mixed(owed: float, new: float) -> tuple[float, float]:
+            return owed + new, (owed * self.owed_rate + new * minute.rate) / (owed + new or 1)
+
+        requests, rate = mixed(self.owed_requests, minute.requests * (1 - carried))
+        queued, blamed_rate = mixed(self.owed_late, late * (1 - carried_late))
+        self.owed_requests, self.owed_late, self.owed_rate = minute.requests * carried, late * carried_late, minute.rate
+        return requests, rate, queued, blamed_rate
+
+    def _fit(self, minute: Minute, goal: Goal, requests: float, queued: float, rate: float, weight: float) -> None:
+        """Move the curve such that, over its memory, it expects as many late requests as there were."""
+        allowed, late, queued = goal.allowed, minute.late / requests, min(queued / requests, 1)
+        self.usual_requests += (requests - self.usual_requests) / _RECENT_MINUTES if self.usual_requests else requests
+        # Lateness where no queue should be says little about the limit, unless no recent minute was much busier.
+        surprise = minute.late >= FEW and late > 3 * (self.floor + queued + allowed) and REACH * rate > self.top_rate
+        relevance = 1 if surprise else queued / (queued + allowed / 10 + self.floor / 2)
+        weight *= relevance * (1 - queued) * requests
+        seen, expected = weight * late, weight * (self.floor + queued)
+        prior = self._prior(goal)
+        self.evidence *= 1 - 1 / _MEMORY_MINUTES
+        shift = math.log((prior + self.evidence + seen) / (prior + self.evidence + expected))
+        if seen >= FEW or self.evidence:  # What the curve did not foresee does not bear it out.
+            self.evidence += min(seen, 3 * expected + prior / 2)
+
+        lever = min(max(self.slope * (rate / self.rate - 1), _PIVOT), -_PIVOT)
+        step = shift / (self.slope * max(rate / self.rate, 1 / 2))
+        self.rate *= math.exp(-min(max(step, -_LARGEST_STEP), _LARGEST_STEP))
+        if not surprise:
+            slope = self.slope * math.exp(_SLOPE_GAIN * lever * shift)
+            self.slope = min(max(slope, _FIRST_SLOPE / 3), 3 * _FIRST_SLOPE)
+        gain = (1 - relevance) ** 2 * min(requests * allowed / FEW, 1) / (2 * _RECENT_MINUTES)
+        self.floor = min(max(self.floor + gain * min(late - self.floor - queued, 3 * allowed), 0), goal.trouble_share)

@@ -1,60 +1,26 @@
 """All that LatencyGoal carries from one decision to the next, and its stored form."""
 
-import math
 from dataclasses import dataclass, field
+from typing import Any
 
-from steadyserve_control.policy.decision import USUAL_AGE_S, Observation, State
-from steadyserve_control.policy.forecast.forecaster import HOUR, Forecaster, Horizon
+from steadyserve_control.policy.decision import State
+from steadyserve_control.policy.forecast.forecaster import Forecaster
+from steadyserve_control.policy.latency.account import Account
 from steadyserve_control.policy.latency.allowance import Allowance
 from steadyserve_control.policy.latency.curve import Curve
+from steadyserve_control.policy.latency.format_1 import migrated
+from steadyserve_control.policy.latency.guard import Takeover
+from steadyserve_control.policy.latency.minute import Goal
+from steadyserve_control.policy.latency.orders import Orders
 from steadyserve_control.policy.latency.outlook import Outlook
-from steadyserve_control.policy.latency.reach import Reach, Spell
+from steadyserve_control.policy.latency.record import Record
+from steadyserve_control.policy.latency.speed import Speed
+from steadyserve_control.policy.latency.trial import Finding, Probing, Sample, Tracking, Trial, Unreachable
 
-_FORMAT = 1
-_LONGEST_STARTUP = 45
-_CHANGE_MEMORY = 2 * HOUR
-
-
-@dataclass
-class Orders:
-    """What came of the policy's own orders. Times are in minutes.
-
-    Attributes:
-        startup: From ordering a replica until it serves.
-        ordered_at: When the replicas that are starting were ordered, or 0, and ``ordered`` the count asked for.
-        desired: The count at the last look, which was at ``looked_at``.
-        changes_per_hour: A running average over about two hours.
-        last_busy: When there was last a request, a queue or a replica starting.
-    """
-
-    startup: float = 5.0
-    ordered_at: float = 0.0
-    ordered: int = 0
-    desired: int = -1
-    looked_at: float = 0.0
-    changes_per_hour: float = 0.0
-    last_busy: float = 0.0
-
-    def look(self, seen: Observation) -> None:
-        """Take in the counts. Changes are counted when they show, as not every order is carried out."""
-        now = seen.time / 60
-        elapsed = max(now - self.looked_at, 0)
-        if self.ordered_at and seen.desired == self.ordered <= seen.ready and elapsed < 2.5:
-            taken = min(max(now - self.ordered_at, 1), _LONGEST_STARTUP, 3 * self.startup)
-            self.startup += 0.3 * (taken - self.startup)
-        if seen.desired != self.ordered or seen.ready >= seen.desired:
-            self.ordered_at = 0
-        self.changes_per_hour *= math.exp(-elapsed / _CHANGE_MEMORY)
-        if self.desired not in (-1, seen.desired):
-            self.changes_per_hour += HOUR / _CHANGE_MEMORY
-        if self.desired == -1 or seen.known_load or seen.queued > 0 or seen.ready < seen.desired:
-            self.last_busy = now
-        self.desired, self.looked_at = seen.desired, now
-
-    def horizon(self, age_minutes: int = USUAL_AGE_S // 60) -> Horizon:
-        """From now until a replica ordered now is ready, and a minute more."""
-        minutes = round(self.startup) + 1
-        return Horizon(ahead=age_minutes + minutes, window=minutes + 1)
+_FORMAT = 2
+_ROUNDED = ("outlook", "curve", "record", "takeover", "account", "allowance")
+_MODES = {mode.__name__: mode for mode in (Tracking, Probing, Unreachable)}
+_MAY_BE_NEGATIVE = ("covariance", "unseen_work", "desired")
 
 
 @dataclass
@@ -62,51 +28,76 @@ class Memory:
     """A working copy of the state. ``goal`` holds the settings under which lateness was counted."""
 
     forecaster: Forecaster
-    goal: list[float]
+    goal: Goal
     outlook: Outlook = field(default_factory=Outlook)
     curve: Curve = field(default_factory=Curve)
-    reach: Reach = field(default_factory=Reach)
-    spell: Spell = field(default_factory=Spell)
+    record: Record = field(default_factory=Record)
+    takeover: Takeover = field(default_factory=Takeover)
+    account: Account = field(default_factory=Account)
     allowance: Allowance = field(default_factory=Allowance)
     orders: Orders = field(default_factory=Orders)
 
-    def adopt(self, goal: list[float]) -> None:
+    def adopt(self, goal: Goal) -> None:
         """Keep the forecast under a new goal, and look for the replicas' limit again."""
         if goal != self.goal:
-            self.goal, self.reach, self.spell, self.allowance = goal, Reach(), Spell(), Allowance()
-            self.curve.floor = 0
-            self.curve.doubt()
+            self.goal, self.account, self.allowance = goal, Account(), Allowance()
+            self.record = Record(busiest=self.record.busiest, usual_latency_s=self.record.usual_latency_s)
+            self.curve = Curve(rate=self.curve.rate, slope=self.curve.slope)
 
     def move_to(self, minute: int) -> None:
         """Call the last minute seen by an earlier name, after the clock went back."""
         self.forecaster.minute, self.forecaster.pending, self.forecaster.freak_at = minute, [], 0
-        self.curve.overload_minute = self.reach.bad_since = self.reach.tested_at = self.orders.ordered_at = 0
-        self.orders.last_busy = minute
+        self.orders.ordered_at, self.orders.last_busy = 0, minute
 
     def to_state(self) -> State:
-        """Return plain JSON values. Each part is a list of its fields, since their names would not fit."""
-        state = {name: list(vars(getattr(self, name)).values()) for name in _PARTS}
-        return {"format": _FORMAT, "forecaster": self.forecaster.to_json(), "goal": self.goal, **state}
+        """Return plain JSON values."""
+        parts = {name: _dumped(getattr(self, name)) for name in _ROUNDED}
+        parts["record"]["trial"]["mode"]["name"] = type(self.record.trial.mode).__name__
+        forecaster = self.forecaster.to_json()
+        forecaster |= {name: _dumped(forecaster[name]) for name in ("levels", "weights", "spread_weights", "pending")}
+        exact = {"forecaster": forecaster, "goal": self.goal._asdict(), "orders": vars(self.orders)}
+        return {"format": _FORMAT, **exact, **parts}
 
     @classmethod
     def from_state(cls, state: State) -> "Memory":
         """Rebuild what ``to_state`` returned. Damage raises an error, here or when the damaged part is first used."""
-        chances, *outlook = state["outlook"]
-        numbers = [*chances, *outlook, *state["goal"]]
-        for name in _PARTS[1:]:
-            numbers += state[name]
-        if state["format"] != _FORMAT or not math.hypot(*numbers) < 1e100 or min(numbers) < -1:
+        if state["format"] == 1:
+            state = migrated(state)
+        if state["format"] != _FORMAT:
             raise ValueError("this is not a state that LatencyGoal returned")
+        fields = dict(state["record"]["trial"]["mode"])
+        kind = _MODES[fields.pop("name")]
+        findings = {name: _built(Finding, value) for name, value in fields.items() if isinstance(value, dict)}
+        trial = Trial(_built(kind, fields, **findings), _built(Sample, state["record"]["trial"]["sample"]))
         return cls(
             Forecaster.from_json(state["forecaster"]),
-            state["goal"],
-            Outlook(*state["outlook"]),
-            Curve(*state["curve"]),
-            Reach(*state["reach"]),
-            Spell(*state["spell"]),
-            Allowance(*state["allowance"]),
-            Orders(*state["orders"]),
+            Goal(**state["goal"]),
+            _built(Outlook, state["outlook"]),
+            _built(Curve, state["curve"], speed=_built(Speed, state["curve"]["speed"])),
+            _built(Record, state["record"], trial=trial),
+            _built(Takeover, state["takeover"]),
+            _built(Account, state["account"]),
+            _built(Allowance, state["allowance"]),
+            _built(Orders, state["orders"]),
         )
 
 
-_PARTS = ("outlook", "curve", "reach", "spell", "allowance", "orders")
+def _dumped(value: Any) -> Any:
+    """Six digits keep the state small."""
+    if type(value) is float:
+        return float(f"{value:.6g}")
+    if isinstance(value, int):
+        return value
+    if isinstance(value, list):
+        return list(map(_dumped, value))
+    return {name: _dumped(one) for name, one in vars(value).items()}
+
+
+def _built(kind: type, stored: dict[str, Any], **parts: object) -> Any:
+    for name, value in stored.items():
+        if name not in parts:
+            lowest = -1e100 if name in _MAY_BE_NEGATIVE else 0
+            for number in value if type(value) is list else (value,):
+                if not lowest <= number < 1e100:
+                    raise ValueError(f"{name} is {value!r}")
+    return kind(**stored | parts)
