@@ -145,9 +145,10 @@ def test_the_default_app_scales_up_and_down(moto, session, tmp_path):
     controller.calls.add(("sagemaker:DescribeEndpoint", "arn:aws:sagemaker:us-east-1:123456789012:endpoint/other"))
     assert len(controller.denied_calls()) == 1
 
+    assert "scaling in from 5 to 2" in " ".join(run_command(moto, "steadyserve status ranker").split())
     commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "controller.md").read_text(), re.DOTALL)[1].splitlines()
-    printed = [run_command(moto, command) for command in commands]
-    assert "scaling in from 5 to 2" in " ".join(printed[0].split())
+    for command in commands:
+        run_command(moto, command)
     (workload,) = find_workloads(session, name)
     assert (workload.overrides, workload.paused) == ({"downscale_delay_s": 0, "max_capacity": 30}, False)
     destroy(moto, assembly)
