@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TRACES ?= ../shared/traces
+FIELD ?= ../shared/field
 
 export PATH := $(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 export CDK_DISABLE_CLI_TELEMETRY := true
@@ -47,7 +48,16 @@ lint: $(DEV)
 docs: $(DEV)
 	$(BIN)/mkdocs build
 
+# storms.py fails if any storm is not weathered, which is a figure here and no error.
 bench: $(APP)
+ifneq ($(wildcard $(FIELD)/score.py),)
+	@echo "The field, on the seeds that the defaults were tuned on"
+	cd $(FIELD) && $(BIN)/python -B score.py 0 24
+	-cd $(FIELD) && $(BIN)/python -B storms.py 0 6
+	@echo "The field, on seeds that they were not tuned on"
+	cd $(FIELD) && $(BIN)/python -B score.py 24 12
+	-cd $(FIELD) && $(BIN)/python -B storms.py 12 6
+endif
 	$(BIN)/python -m benchmarks.latency $(TRACES) $(addprefix --experts ,$(wildcard $(TRACES)/../experts.csv)) $(ARGS)
 	$(BIN)/python benchmarks/policies.py $(TRACES)
 

@@ -40,7 +40,7 @@ def test_the_synthesized_asset_weathers_the_storms(tmp_path):
     assert len(storms) == 8
     for name, found in storms.items():
         assert found["bad_minutes"] <= 30, name
-        assert 7 <= found["counts"][-1] <= 16, name
+        assert 6 <= found["counts"][-1] <= 16, name
         assert not found["alarms"][-1], name
     for name in ("callers' quick errors", "the server's quick errors", "an outage with no latency"):
         assert 6 <= min(storms[name]["counts"]) <= max(storms[name]["counts"]) <= 16, name

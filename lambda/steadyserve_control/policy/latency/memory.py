@@ -84,7 +84,7 @@ class Memory:
 
 def _dumped(value: Any) -> Any:
     """Six digits keep the state small."""
-    if type(value) is float:
+    if isinstance(value, float):
         return float(f"{value:.6g}")
     if isinstance(value, int):
         return value
