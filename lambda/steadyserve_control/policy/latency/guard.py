@@ -67,6 +67,7 @@ def _floors(record: Record, goal: Goal, minute: Minute | None, desired: int, loa
 
 def _most(record: Record, minute: Minute | None, desired: int, expected: float) -> Limited:
     mode = record.trial.mode
+    most: float
     if isinstance(mode, Unreachable):
         return Limited(
             max(round_up(SMALLEST_STEP * record.busiest / mode.keeps_up), 1), "more replicas have not helped"

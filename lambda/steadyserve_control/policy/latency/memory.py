@@ -83,14 +83,13 @@ class Memory:
 
 
 def _dumped(value: Any) -> Any:
-    """Six digits keep the state small."""
-    if isinstance(value, float):
-        return float(f"{value:.6g}")
-    if isinstance(value, int):
-        return value
+    """Six digits keep the state small. This runs for a hundred numbers in each decision, so it calls little."""
     if isinstance(value, list):
-        return list(map(_dumped, value))
-    return {name: _dumped(one) for name, one in vars(value).items()}
+        return [float(f"{one:.6g}") for one in value]
+    return {
+        name: float(f"{one:.6g}") if isinstance(one, float) else one if isinstance(one, int) else _dumped(one)
+        for name, one in vars(value).items()
+    }
 
 
 def _built(kind: type, stored: dict[str, Any], **parts: object) -> Any:
