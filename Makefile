@@ -60,6 +60,7 @@ ifneq ($(wildcard $(FIELD)/score.py),)
 endif
 	$(BIN)/python -m benchmarks.latency $(TRACES) $(addprefix --experts ,$(wildcard $(TRACES)/../experts.csv)) $(ARGS)
 	$(BIN)/python benchmarks/policies.py $(TRACES)
+	$(BIN)/python -m benchmarks.tokens $(TRACES)
 
 snapshots: $(DEV) $(CHECKERS)
 	$(BIN)/pytest --ignore tests/integration -k snapshot --snapshot-update
