@@ -204,10 +204,10 @@ def run(case: Case, autoscaler: Autoscaler, first: int, minimum: int = 1, to_bea
             now_late, now_slow = missed(scrape, case.workload)
             billed += fleet.desired
             late, slow = late + now_late + scrape.refused, slow + now_slow + scrape.refused
-            least_cost = (billed + minimum * (END - 1 - tick)) / DAY
+            least_cost = (billed + minimum * (END - 1 - tick)) / (END - SCORED)
             if to_beat is not None and (least_cost >= to_beat or max(late, slow) > ALLOWED * total):
                 return Score(math.inf, late / total, slow / total)
-    return Score(billed / DAY, late / total, slow / total)
+    return Score(billed / (END - SCORED), late / total, slow / total)
 
 
 def tuned(case: Case, settings: Sequence[Callable[[], Autoscaler]]) -> float:
