@@ -128,3 +128,11 @@ def test_a_spike_whose_slow_requests_end_in_the_next_minute_is_not_taken_as_well
         replicas.append(decision.replicas)
     assert decision.beliefs[CAPACITY] < 140
     assert sum(count >= 6 for count in replicas[-600:]) > 500
+
+
+def test_a_verdict_from_an_outage_does_not_outlast_it(tells_refusals):
+    """The model comes back slower, so that the fleet that kept up before is now overloaded."""
+    loop, server, rate = calm("generator", tells_refusals)
+    loop.run(server, rate, 3 * HOUR, shown=failing(None, 1)).run(slowed(server, 1.6), rate, 2 * HOUR)
+    assert not any("out of reach" in decision.reason for decision in loop.decisions[CALM + 3 * HOUR + 10 :])
+    assert loop.bad_minutes(CALM + 3 * HOUR) <= 45

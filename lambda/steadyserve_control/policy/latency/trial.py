@@ -235,10 +235,14 @@ def _go_on(mode: Probing, found: Finding, minute: Minute, proof: Proof) -> Mode:
 
 
 def _unreachable(mode: Probing, found: Finding, proof: Proof) -> Unreachable:
-    """Go back to the rate from before the step if that was no worse, or to the proven one if nothing is slower."""
+    """Go back to the rate from before the step, if that was no worse.
+
+    That may have been a lull's, so where nothing is slower it takes at least half of the proven rate. All of that would
+    be too much, since it may have been proven on smaller requests.
+    """
     keeps_up = max(found.rate if found.beats(mode.before) else mode.before.rate, mode.keeps_up)
     known = proof.rate > 0 and found.latency_s <= CLEARLY * proof.latency_s
-    return Unreachable(found, max(keeps_up, known * proof.rate / CLEARLY), mode.verdicts + 1, settled=known)
+    return Unreachable(found, max(keeps_up, known * proof.rate / 2), mode.verdicts + 1, settled=known)
 
 
 def _rules_out_a_queue(mode: Probing, found: Finding, minute: Minute, proof: Proof) -> bool:
@@ -256,6 +260,8 @@ def _rules_out_a_queue(mode: Probing, found: Finding, minute: Minute, proof: Pro
 def _keep_up(mode: Unreachable, found: Finding, minute: Minute, proof: Proof) -> Mode:
     """Look for the highest rate that is no worse than idle replicas are, and test the verdict when it is due."""
     idle = mode.idle
+    if idle.refused > max(2 * found.refused, 1 / 2):  # Answers are back, so what is late now has another cause.
+        return _probe(found, minute, proof)
     worse = replace(idle, late=min(2 * idle.late, 1), latency_s=CLEARLY * idle.latency_s).beats(found)
     # A replica with many requests in it hardly queues until it is nearly flat out, so less waiting is a warning.
     waiting = (found.latency_s / idle.latency_s - 1) * max(found.in_flight, 4) / 2 if idle.latency_s else 0
