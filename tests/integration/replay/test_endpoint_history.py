@@ -57,7 +57,7 @@ def test_history_of_an_endpoint(moto):
 
     for arguments, message in {
         "--endpoint split": "choose from --variant A, --variant B",
-        "--endpoint split --variant A": "CloudWatch has no invocations for the variant A of split",
+        "--endpoint split --variant A": "split/A is idle: CloudWatch has no requests for it",
         "--endpoint nowhere": "there is no endpoint 'nowhere'",
     }.items():
         refused = run(f"replay {arguments}")
