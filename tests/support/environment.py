@@ -1,10 +1,14 @@
 """Where things are, and the variables that keep every test away from AWS."""
 
 import os
+import random
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+# Each test process has an order of its own, and uses no port twice. The Multi Model Server refuses any above 32767.
+_PORTS = iter(random.SystemRandom().sample(range(10_000, 32_768), 5_000))
 
 OFFLINE = {
     "AWS_ACCESS_KEY_ID": "testing",
@@ -28,6 +32,9 @@ def tool_python(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that stays free until a slow server binds it, since the kernel gives other sockets only higher ones."""
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("every port has been used")

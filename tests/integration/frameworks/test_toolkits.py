@@ -3,10 +3,8 @@
 import io
 import json
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -65,19 +63,11 @@ def python_output(code, folder, variables):
     return json.loads(result.stdout.splitlines()[-1])
 
 
-def free_low_port():
-    """The Multi Model Server refuses a port above 32767, where the system's own choices lie."""
-    while True:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := random.randrange(20000, 30000)))
-            return port
-
-
 @contextmanager
 def serving(program, folder, variables):
     """Run a toolkit on loopback, and yield a function that posts to /invocations."""
     java = Path(shutil.which("java") or programs.from_conda_forge("java", "openjdk=17") / "java")
-    address = f"http://127.0.0.1:{free_low_port()}"
+    address = f"http://127.0.0.1:{free_port()}"
     listening = {"INFERENCE_ADDRESS": address, "MANAGEMENT_ADDRESS": address}
     # The servers' sockets need a short path.
     with tempfile.TemporaryDirectory() as scratch, (folder / "log").open("w") as log:

@@ -45,8 +45,9 @@ def small_language_model():
     model, python = "HuggingFaceTB/SmolLM2-135M-Instruct", tool_python("gguf")
 
     def install(folder):
-        files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-        run(python.with_name("hf"), "download", model, *files, "--local-dir", folder)
+        # Given several files, the client first lists the repository, which not every mirror of the Hub can do.
+        for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+            run(python.with_name("hf"), "download", model, file, "--local-dir", folder)
         run(python, Path(__file__).with_name("to_gguf.py"), folder)
 
     return installed("small-language-model", [model], install)

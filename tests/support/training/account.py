@@ -3,11 +3,10 @@
 import importlib
 import io
 import json
-import os
 import time
 import uuid
 from contextlib import contextmanager
-from threading import current_thread, main_thread
+from threading import Lock, current_thread, main_thread
 from types import SimpleNamespace
 from unittest import mock
 
@@ -16,6 +15,7 @@ import pytest
 from botocore.client import BaseClient
 from moto import mock_aws
 
+from steadyserve.training.runtime import steps
 from tests.support.checkers.iam import allows
 from tests.support.training import interpreter
 from tests.support.training.deployment import ACCOUNT, REGION, Deployment
@@ -35,6 +35,7 @@ class Account:
     def __init__(self):
         self.sagemaker = FakeSageMaker()
         self.denied = []
+        self._s3_lock = Lock()
         self.deployment = self.machines = self._role = self._bystander = None
 
     def deploy(self, stack, values=None):
@@ -74,7 +75,8 @@ class Account:
         function = self.deployment.function(arn)
         module, _, name = function["Handler"].rpartition(".")
         variables = function.get("Environment", {}).get("Variables", {})
-        with self._acting_as(function["Role"]), mock.patch.dict(os.environ, variables):
+        # Not in os.environ, which the test's own thread reads meanwhile. No other function has variables to read.
+        with self._acting_as(function["Role"]), mock.patch.object(steps, "os", SimpleNamespace(environ=variables)):
             return getattr(importlib.import_module(module), name)(event, None)
 
     def send(self, request_type, properties, **fields):
@@ -92,6 +94,9 @@ class Account:
             self._authorize(self._role, service, operation, parameters)
         if service == "sagemaker":
             return self.sagemaker.describe(operation, parameters)
+        if service == "s3":
+            with self._s3_lock:  # moto closes an object that one thread replaces while another still reads it.
+                return _real_call(client, operation, parameters)
         if service != "lambda":
             return _real_call(client, operation, parameters)
         try:
@@ -149,8 +154,6 @@ class Account:
 
 @contextmanager
 def open_account():
-    from steadyserve.training.runtime import steps
-
     account = Account()
     # Without a reset, boto3 keeps the service models that it has loaded.
     config = {"stepfunctions": {"execute_state_machine": True}, "core": {"reset_boto3_session": False}}
