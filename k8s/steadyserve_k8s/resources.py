@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 
 from steadyserve_k8s import checks
@@ -46,20 +45,12 @@ def _memory(memory: str) -> str:
     return _with_largest_unit(math.ceil(smallest_units), step, units)
 
 
-@dataclass(frozen=True)
 class Resources:
-    cores: float
-    memory: str
-    gpus: int
-
-    @classmethod
-    def parse(cls, *, cpu: float | str, memory: str, gpus: int) -> "Resources":
-        return cls(cores_of(cpu), _memory(memory), checks.whole_number("gpus", gpus, minimum=0))
-
-    @property
-    def threads(self) -> int:
-        """Left alone, TensorFlow counts the node's cores, and the pod is throttled."""
-        return math.ceil(self.cores)
+    def __init__(self, *, cpu: float | str, memory: str, gpus: int) -> None:
+        self.cores, self.memory = cores_of(cpu), _memory(memory)
+        self.gpus = checks.whole_number("gpus", gpus, minimum=0)
+        # Left alone, TensorFlow counts the node's cores, and the pod is throttled.
+        self.threads = math.ceil(self.cores)
 
     def to_json(self) -> Json:
         # Requests equal limits, so that a CPU target is a share of all that the server can have.

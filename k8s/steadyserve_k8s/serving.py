@@ -18,6 +18,7 @@ from steadyserve_k8s.scaling import Controller, Keda, Scaling, Servers
 from steadyserve_k8s.scaling.servers import SetGoals
 
 _DEFAULT_REPLICAS = 2
+_SCHEDULE_AND_PULL_S = 600
 
 
 class ServerPod(NamedTuple):
@@ -115,7 +116,9 @@ class ServingChart(ScalableChart):
         service_account_annotations: Mapping[str, str] | None,
         service_account_name: str | None,
         image_pull_secrets: Sequence[str],
-        placement: workload.Placement,
+        node_selector: Mapping[str, str] | None,
+        tolerations: Sequence[Mapping[str, Any]],
+        affinity: Mapping[str, Any] | None,
         pod_annotations: Mapping[str, str] | None,
     ) -> None:
         self.name, self._server, self._has_gpus = name, pod.server, pod.resources.gpus > 0
@@ -147,12 +150,18 @@ class ServingChart(ScalableChart):
             service_account=self.service_account_name,
             image_pull_secrets=image_pull_secrets,
             drain_s=pod.drain_s,
-        ) | workload.placement(self._selector, placement, gpus=pod.resources.gpus)
-        template = {"metadata": {"labels": all_labels, "annotations": annotations}, "spec": pod_spec}
-        spec = workload.deployment_spec(self._selector, template, startup_s=pod.startup_s)
+        ) | workload.placement(self._selector, node_selector, tolerations, affinity, pod.resources.gpus)
+        selects = {"selector": {"matchLabels": self._selector}}
+        spec = selects | {
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
+            "progressDeadlineSeconds": _SCHEDULE_AND_PULL_S + pod.startup_s,
+            "template": {"metadata": {"labels": all_labels, "annotations": annotations}, "spec": pod_spec},
+        }
         self.deployment = add_object(self, "Deployment", name, lambda: {"spec": self._fixed_count() | spec})
         self.node.default_child = self.deployment
-        self.disruption_budget = self._add("PodDisruptionBudget", workload.disruption_budget_spec(self._selector))
+        # With minAvailable, a single replica would block every node drain.
+        budget = selects | {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
+        self.disruption_budget = self._add("PodDisruptionBudget", budget)
         self._servers = Servers(
             deployment=self.deployment,
             image=pod.container["image"],
@@ -204,9 +213,8 @@ class ServingChart(ScalableChart):
         Args:
             from_namespaces: Remember the ingress controller's and Prometheus's.
         """
-        return self._add(
-            "NetworkPolicy", network.network_policy_spec(self._selector, self._server, from_namespaces=from_namespaces)
-        )
+        spec = network.network_policy_spec(self._selector, self._server, from_namespaces=from_namespaces)
+        return self._add("NetworkPolicy", spec)
 
     def add_service_monitor(
         self, *, labels: Mapping[str, str] | None = None, interval_s: int | Timespan = 15

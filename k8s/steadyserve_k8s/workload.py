@@ -1,7 +1,7 @@
-"""The Deployment around the containers: identity, placement and rollout."""
+"""The pod around the containers: its identity and its placement."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from steadyserve_k8s import checks
 from steadyserve_k8s.objects import Json, without_unset
@@ -10,7 +10,6 @@ from steadyserve_k8s.resources import GPU
 _NON_ROOT_ID = 65532
 # TensorFlow Serving ignores SIGTERM and runs for the whole grace period, and any more would only hold the node.
 _GRACE_AFTER_DRAIN_S = 5
-_SCHEDULE_AND_PULL_S = 600
 
 
 def scrape_annotations(port: int, path: str) -> dict[str, str]:
@@ -23,15 +22,13 @@ def checked_tolerations(tolerations: Sequence[Mapping[str, Any]]) -> list[Json]:
     return [dict(toleration) for toleration in tolerations]
 
 
-class Placement(NamedTuple):
-    """What a user says of where pods may run."""
-
-    node_selector: Mapping[str, str] | None
-    tolerations: Sequence[Mapping[str, Any]]
-    affinity: Mapping[str, Any] | None
-
-
-def placement(selector: Mapping[str, str], given: Placement, *, gpus: int) -> Json:
+def placement(
+    selector: Mapping[str, str],
+    node_selector: Mapping[str, str] | None,
+    tolerations: Sequence[Mapping[str, Any]],
+    affinity: Mapping[str, Any] | None,
+    gpus: int,
+) -> Json:
     gpu_tolerations = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}] if gpus else []
     spread = [
         {
@@ -47,9 +44,9 @@ def placement(selector: Mapping[str, str], given: Placement, *, gpus: int) -> Js
     ]
     return without_unset(
         {
-            "nodeSelector": {"kubernetes.io/arch": "amd64", **checks.labels("node_selector", given.node_selector)},
-            "tolerations": [*gpu_tolerations, *checked_tolerations(given.tolerations)],
-            "affinity": dict(given.affinity or {}),
+            "nodeSelector": {"kubernetes.io/arch": "amd64", **checks.labels("node_selector", node_selector)},
+            "tolerations": [*gpu_tolerations, *checked_tolerations(tolerations)],
+            "affinity": dict(affinity or {}),
             "topologySpreadConstraints": spread,
         }
     )
@@ -89,21 +86,3 @@ def pod_spec(
             ],
         }
     )
-
-
-def deployment_spec(selector: Mapping[str, str], template: Json, *, startup_s: int) -> Json:
-    return {
-        "selector": {"matchLabels": dict(selector)},
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
-        "progressDeadlineSeconds": _SCHEDULE_AND_PULL_S + startup_s,
-        "template": template,
-    }
-
-
-def disruption_budget_spec(selector: Mapping[str, str]) -> Json:
-    # With minAvailable, a single replica would block every node drain.
-    return {
-        "selector": {"matchLabels": dict(selector)},
-        "maxUnavailable": 1,
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-    }

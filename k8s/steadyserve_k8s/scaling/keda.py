@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cdk8s import Chart
-
 from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, pods_of
 from steadyserve_k8s import checks
-from steadyserve_k8s.objects import Json, add_object
+from steadyserve_k8s.objects import Json
 from steadyserve_k8s.scaling.load import Load, PodLoad, QueryLoad, QueueLoad
 from steadyserve_k8s.scaling.name_check import add_name_check
-from steadyserve_k8s.scaling.servers import Servers, server_of, target_of
+from steadyserve_k8s.scaling.servers import Servers
 
 _WAKE_POLL_S = 15
 
@@ -44,76 +42,63 @@ class Keda:
             checks.matching(f"prometheus_headers[{name!r}]", value, "[^,=]*", "KEDA splits headers at ',' and '='")
 
 
-class KedaEngine:
-    def __init__(
-        self, chart: Chart, name: str, keda: Keda, *, min_replicas: int, max_replicas: int, servers: Servers | None
-    ) -> None:
-        if not isinstance(keda, Keda):
-            raise ValueError(f"keda ({keda!r}) is not valid; pass Keda() or Keda(prometheus_url=...)")
-        self._name, self._container = target_of(servers, name)
-        self._namespace = chart.namespace
-        self._keda = keda
-        self._unchecked = servers if keda.check_names else None
-        self._sleeps = min_replicas == 0
-        self._server = server_of(servers)
-        self._spec: Json = {
-            "scaleTargetRef": {"name": self._name},
-            "minReplicaCount": min_replicas,
-            "maxReplicaCount": max_replicas,
-            **({"pollingInterval": _WAKE_POLL_S} if self._sleeps else {}),
-            "triggers": [],
-        }
-        self.api_object = add_object(chart, "ScaledObject", name, lambda: {"spec": self._spec})
-
-    def add_signal(self, load: Load, target: float) -> None:
-        self._spec["triggers"].append(self._trigger(load, target))
-        if isinstance(load, PodLoad) and load != Load.cpu() and self._unchecked and self._namespace:
-            add_name_check(self._unchecked, self._namespace, self._name)
-            self._unchecked = None
-
-    def set_behavior(self, behavior: Json) -> None:
-        self._spec["advanced"] = {"horizontalPodAutoscalerConfig": {"behavior": behavior}}
-        if self._sleeps:
+def scaled_object_spec(
+    deployment: str, triggers: list[Json], behavior: Json | None, min_replicas: int, max_replicas: int
+) -> Json:
+    spec: Json = {
+        "scaleTargetRef": {"name": deployment},
+        "minReplicaCount": min_replicas,
+        "maxReplicaCount": max_replicas,
+        **({"pollingInterval": _WAKE_POLL_S} if min_replicas == 0 else {}),
+        "triggers": triggers,
+    }
+    if behavior:
+        spec["advanced"] = {"horizontalPodAutoscalerConfig": {"behavior": behavior}}
+        if min_replicas == 0:
             # KEDA takes the step to zero itself, and at once for a new object unless it has an initial cooldown.
             delay_s = behavior["scaleDown"]["stabilizationWindowSeconds"]
-            self._spec |= {"cooldownPeriod": delay_s, "initialCooldownPeriod": delay_s}
+            spec |= {"cooldownPeriod": delay_s, "initialCooldownPeriod": delay_s}
+    return spec
 
-    def _trigger(self, load: Load, target: float) -> Json:
-        match load:
-            case PodLoad("cpu"):
-                metadata = {"value": _decimal(target), "containerName": self._container}
-                return {"type": "cpu", "metricType": "Utilization", "metadata": metadata}
-            case QueueLoad(url, region, authentication):
-                metadata = {"queueURL": url, "awsRegion": region, "queueLength": _decimal(target)}
-                if authentication is None:
-                    metadata["identityOwner"] = "operator"
-                return _averaged("aws-sqs-queue", metadata, authentication)
-            case QueryLoad(query):
-                return self._prometheus_trigger(load, query, target)
-            case PodLoad():
-                return self._prometheus_trigger(load, self._total_of(load), target)
-        raise ValueError(f"load ({load!r}) is not a signal; pass one such as Load.cpu()")
 
-    def _total_of(self, load: PodLoad) -> str:
-        if self._namespace is None:
-            raise ValueError(f"namespace (None) is needed for KEDA to find {load}; pass namespace to the chart")
-        prefix = label_prefix(load.signal, self._keda.dcgm_honor_labels)
-        matchers = pods_of(self._namespace, self._name, prefix)
-        return f"sum({PodQueries(self._server, matchers).load(load.signal, prefix)})"
+def trigger(keda: Keda, servers: Servers, namespace: str | None, deployment: str, load: Load, target: float) -> Json:
+    """Return what has KEDA read a load. If its query names the pods, they get the check of their names."""
+    match load:
+        case PodLoad("cpu"):
+            metadata = {"value": _decimal(target), "containerName": servers.container}
+            return {"type": "cpu", "metricType": "Utilization", "metadata": metadata}
+        case QueueLoad(url, region, authentication):
+            metadata = {"queueURL": url, "awsRegion": region, "queueLength": _decimal(target)}
+            if authentication is None:
+                metadata["identityOwner"] = "operator"
+            return _averaged("aws-sqs-queue", metadata, authentication)
+        case QueryLoad(query):
+            return _prometheus_trigger(keda, load, query, target)
+        case PodLoad(signal):
+            if namespace is None:
+                raise ValueError(f"namespace (None) is needed for KEDA to find {load}; pass namespace to the chart")
+            prefix = label_prefix(signal, keda.dcgm_honor_labels)
+            each_pod = PodQueries(servers.server, pods_of(namespace, deployment, prefix)).load(signal, prefix)
+            total = _prometheus_trigger(keda, load, f"sum({each_pod})", target)
+            if keda.check_names:
+                add_name_check(servers, namespace, deployment)
+            return total
+    raise ValueError(f"load ({load!r}) is not a signal; pass one such as Load.cpu()")
 
-    def _prometheus_trigger(self, load: Load, query: str, target: float) -> Json:
-        if self._keda.prometheus_url is None:
-            raise ValueError(f"prometheus_url (None) is needed for KEDA to read {load}; pass Keda(prometheus_url=...)")
-        metadata = {
-            "serverAddress": self._keda.prometheus_url,
-            "query": query,
-            "threshold": _decimal(target),
-            # By default an empty result reads as 0, and a lost scrape would scale in.
-            "ignoreNullValues": "false",
-        }
-        if headers := self._keda.prometheus_headers:
-            metadata["customHeaders"] = ",".join(f"{name}={value}" for name, value in headers.items())
-        return _averaged("prometheus", metadata, self._keda.prometheus_authentication)
+
+def _prometheus_trigger(keda: Keda, load: Load, query: str, target: float) -> Json:
+    if keda.prometheus_url is None:
+        raise ValueError(f"prometheus_url (None) is needed for KEDA to read {load}; pass Keda(prometheus_url=...)")
+    metadata = {
+        "serverAddress": keda.prometheus_url,
+        "query": query,
+        "threshold": _decimal(target),
+        # By default an empty result reads as 0, and a lost scrape would scale in.
+        "ignoreNullValues": "false",
+    }
+    if headers := keda.prometheus_headers:
+        metadata["customHeaders"] = ",".join(f"{name}={value}" for name, value in headers.items())
+    return _averaged("prometheus", metadata, keda.prometheus_authentication)
 
 
 def _averaged(kind: str, metadata: dict[str, str], authentication: str | None) -> Json:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from steadyserve_control.spec import pod
 from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
 from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, metrics_behind
 from steadyserve_k8s import checks
@@ -95,20 +96,19 @@ class Load:
             mean_latency_s: The mean latency of the answers, in seconds. Leave out failures, which are often quick.
             refused_per_minute: The part of the late ones that failed or were turned away.
         """
-        return GatewayLoad(
-            _promql("requests_per_minute", requests_per_minute),
-            _promql("late_per_minute", late_per_minute),
-            _promql("mean_latency_s", mean_latency_s),
-            None if refused_per_minute is None else _promql("refused_per_minute", refused_per_minute),
-        )
+        requests = _promql("requests_per_minute", requests_per_minute)
+        traffic = {
+            pod.LATE_QUERY: _promql("late_per_minute", late_per_minute),
+            pod.LATENCY_QUERY: _promql("mean_latency_s", mean_latency_s),
+        }
+        if refused_per_minute is not None:
+            traffic[pod.REFUSED_QUERY] = _promql("refused_per_minute", refused_per_minute)
+        return QueryLoad(requests, tuple(traffic.items()))
 
     @property
     def can_wake(self) -> bool:
         """Whether this signal exists while there are no pods."""
-        return self._outlives(TENSORFLOW)
-
-    def _outlives(self, server: ModelServer) -> bool:
-        return False
+        return outlives(self, TENSORFLOW)
 
 
 @dataclass(frozen=True)
@@ -126,9 +126,6 @@ class QueueLoad(Load):
     region: str
     authentication: str | None
 
-    def _outlives(self, server: ModelServer) -> bool:
-        return True
-
     def __str__(self) -> str:
         return f"the queue {self.url}"
 
@@ -136,19 +133,18 @@ class QueueLoad(Load):
 @dataclass(frozen=True)
 class QueryLoad(Load):
     query: str
-
-    def _outlives(self, server: ModelServer) -> bool:
-        return not re.search(rf"(?<!\w){re.escape(server.metric_prefix)}|DCGM_FI_", self.query)
+    traffic: tuple[tuple[str, str], ...] = ()
+    """A gateway's further queries, each after its id."""
 
     def __str__(self) -> str:
         return f"the query {self.query!r}"
 
 
-@dataclass(frozen=True)
-class GatewayLoad(QueryLoad):
-    late_query: str
-    latency_query: str
-    refused_query: str | None
+def outlives(load: Load, server: ModelServer) -> bool:
+    """Tell whether a signal exists while no such server runs."""
+    if isinstance(load, QueryLoad):
+        return not re.search(rf"(?<!\w){re.escape(server.metric_prefix)}|DCGM_FI_", load.query)
+    return isinstance(load, QueueLoad)
 
 
 def other_loads(server: ModelServer) -> str:

@@ -33,5 +33,6 @@ def add_name_check(servers: Servers, namespace: str, name: str) -> None:
     )
     check["env"] += [field_variable("POD_NAMESPACE", "metadata.namespace"), field_variable("POD_NAME", "metadata.name")]
     path = "/spec/template/spec/initContainers"
-    has_others = "initContainers" in servers.deployment.to_json()["spec"]["template"]["spec"]
-    servers.deployment.add_json_patch(JsonPatch.add(f"{path}/-", check) if has_others else JsonPatch.add(path, [check]))
+    others = servers.deployment.to_json()["spec"]["template"]["spec"].get("initContainers", [])
+    if all(other["name"] != CONTAINER for other in others):
+        servers.deployment.add_json_patch(JsonPatch.add(f"{path}/-", check) if others else JsonPatch.add(path, [check]))

@@ -1,7 +1,8 @@
 """The metrics that an HPA or KEDA reads for each pod."""
 
-from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
-from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, metrics_behind, series_behind
+from steadyserve_control.spec.model_servers import TENSORFLOW, Metric, ModelServer
+from steadyserve_control.spec.pod_queries import GPU_PERCENT, PodQueries, label_prefix, metrics_behind
+from steadyserve_control.spec.signals import ENGINE_SIGNALS
 from steadyserve_k8s.objects import Json
 from steadyserve_k8s.scaling.own_server import checked_server
 
@@ -30,15 +31,20 @@ def prometheus_adapter_rules(
             name the GPU's user in ``pod`` and not in ``exported_pod``.
         server: The model server whose metrics they read, as for ``ExistingServing``. Join the lists of several.
     """
-    queries, rules = PodQueries(checked_server(server), "<<.LabelMatchers>>"), []
-    for signal in (each for each in _NAMES if each == "gpu" or metrics_behind(each, queries.server)):
+    server, rules = checked_server(server), []
+    for signal in _NAMES:
+        metrics = [Metric(GPU_PERCENT)] if signal == "gpu" else metrics_behind(signal, server)
+        if not metrics:
+            continue
+        # One that every pod with this signal has.
+        series = server.heartbeat if signal in ENGINE_SIGNALS else metrics[0].name
         prefix = label_prefix(signal, dcgm_honor_labels)
         rules.append(
             {
-                "seriesQuery": f'{series_behind(signal, queries.server)}{{{prefix}namespace!="",{prefix}pod!=""}}',
+                "seriesQuery": f'{series}{{{prefix}namespace!="",{prefix}pod!=""}}',
                 "resources": {"overrides": {f"{prefix}{kind}": {"resource": kind} for kind in ("namespace", "pod")}},
-                "name": {"matches": "^.*$", "as": adapter_name(queries.server, signal)},
-                "metricsQuery": queries.load(signal, prefix),
+                "name": {"matches": "^.*$", "as": adapter_name(server, signal)},
+                "metricsQuery": PodQueries(server, "<<.LabelMatchers>>").load(signal, prefix),
             }
         )
     return rules

@@ -1,7 +1,7 @@
 """What a chart's ``auto_scale`` returns."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import jsii
@@ -16,18 +16,19 @@ from steadyserve_control.spec.model_servers import Histogram
 from steadyserve_control.spec.pod import FULL_SHARE_OF_THREADS
 from steadyserve_control.spec.signals import judge_percent
 from steadyserve_k8s import checks
-from steadyserve_k8s.objects import Collector, Json
+from steadyserve_k8s.objects import Collector, Json, add_object
 from steadyserve_k8s.scaling.behavior import CLUSTER_TOLERANCE, as_hysteresis, behavior
 from steadyserve_k8s.scaling.controller.engine import ControllerEngine
 from steadyserve_k8s.scaling.controller.options import Controller
-from steadyserve_k8s.scaling.controller.settings import default_load, goals_of, settings_of
-from steadyserve_k8s.scaling.hpa import HpaEngine
-from steadyserve_k8s.scaling.keda import Keda, KedaEngine
-from steadyserve_k8s.scaling.load import Load, QueueLoad, check_reported
-from steadyserve_k8s.scaling.servers import Servers, server_of
+from steadyserve_k8s.scaling.controller.settings import goals_of, settings_of
+from steadyserve_k8s.scaling.hpa import hpa_metric, hpa_spec
+from steadyserve_k8s.scaling.keda import Keda, scaled_object_spec, trigger
+from steadyserve_k8s.scaling.load import Load, QueueLoad, check_reported, outlives
+from steadyserve_k8s.scaling.servers import Servers
 
 _SMALLEST_TARGET = 0.001
 _PERCENTS = (Load.cpu(), Load.gpu(), Load.kv_cache())
+_UNKNOWN_SERVERS = Servers(deployment=None, image="", image_pull_secrets=(), cores=0, request_threads=0)
 _OR_WATCH = ", or to watch, give the controller to scale_with(..., observe_only=True) instead"
 
 
@@ -57,27 +58,30 @@ class Scaling:
             "max_replicas": checks.whole_number("max_replicas", max_replicas, minimum=1),
         }
         check_order("min_replicas", min_replicas, "max_replicas", max_replicas)
-        self._chart, self._name, self._servers, self._has_gpus = chart, name, servers, has_gpus
+        self._chart, self._name, self._keda, self._has_gpus = chart, name, keda, has_gpus
+        self._servers = servers or _UNKNOWN_SERVERS
+        self._deployment = self._servers.existing or name
         self._collectors: list[tuple[Collector, dict[str, str]]] = []
-        self._loads: list[Load] = []
-        self._percents: dict[Load, float] = {}
+        self._targets: dict[Load, float | None] = {}  # None where the controller's policy has it.
+        self._metrics: list[Json] = []
         self._tolerance = CLUSTER_TOLERANCE
         self._rules: Json | None = None
         self._goals: list[tuple[Histogram, float]] = []
-        # An HPA is made when it is first needed, since scale_with may yet bring a controller.
-        self._engine: HpaEngine | KedaEngine | ControllerEngine | None = None
-        self._watcher: ControllerEngine | None = None
+        # KEDA's object or an HPA, which is made when it is first needed, since scale_with may yet bring a controller.
+        self._autoscaler: ApiObject | None = None
+        self._pod: ControllerEngine | None = None
         self._replicas = replicas
         if controller is not None and keda is not None:
             raise ValueError(f"keda and controller would undo each other's changes; pass one of them{_OR_WATCH}")
-        if controller is None:
-            self._check_not_fixed()
         if controller is not None:
-            self._engine = self._controller_engine(controller)
+            self._pod = self._new_pod(controller)
         elif keda is not None:
-            self._engine = KedaEngine(chart, name, keda, servers=servers, **self._bounds)
+            self._check_not_fixed()
+            if not isinstance(keda, Keda):
+                raise ValueError(f"keda ({keda!r}) is not valid; pass Keda() or Keda(prometheus_url=...)")
+            self._autoscaler = self._add_autoscaler("ScaledObject", scaled_object_spec)
         else:
-            self._check_hpa_minimum()
+            self._check_hpa()
         chart.node.add_validation(self)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -88,7 +92,7 @@ class Scaling:
     @property
     def autoscaler(self) -> ApiObject:
         """The HorizontalPodAutoscaler, the ScaledObject or the controller's Deployment, for JSON patches."""
-        return (self._engine or self._watcher or self._settled_engine()).api_object
+        return self._pod.api_object if self._pod and not self._autoscaler else self._settled_autoscaler()
 
     @property
     def controller(self) -> Controller | None:
@@ -98,7 +102,7 @@ class Scaling:
     @property
     def is_only_watched(self) -> bool:
         """Whether a policy watches and nothing here scales, so that the Deployment is as it would be without this."""
-        return self._engine is None and self._watcher is not None
+        return self._autoscaler is None and self._pod is not None and self._pod.only_watches
 
     @property
     def scaling(self) -> Self:
@@ -175,25 +179,23 @@ class Scaling:
                 chart's ``replicas``. Its Role cannot scale.
         """
         check_choice("observe_only", observe_only, (True, False))
-        load = default_load(policy) if load is None else load
-        engine = self._engine_to_watch(controller) if observe_only else self._engine_to_scale(controller)
-        if isinstance(engine, ControllerEngine):
-            servers = engine.servers
-            goals = goals_of(policy, load, servers.server)
-            self._check_load(load, traits_of(policy).target)
-            engine.run(
-                settings_of(
-                    policy, load, engine.options, servers, minimums=minimums, observe_only=observe_only, **self._bounds
-                )
+        traits = traits_of(policy)
+        if load is None:
+            load = Load.in_flight() if traits.goal_s is None else Load.invocations()
+        if pod := self._pod_for(controller, observe_only):
+            servers = self._servers
+            goals = goals_of(traits, load, servers.server)
+            self._check_load(load, traits.target)
+            settings = settings_of(
+                policy, load, pod.options, servers, goals, minimums=minimums, observe_only=observe_only, **self._bounds
             )
+            pod.run(settings)
+            self._pod = pod
             self._goals += goals
             if servers.set_goals:
                 servers.set_goals(self._goals)
-            if observe_only:
-                self._watcher, self._engine = engine, None if self._engine is engine else self._engine
-            else:
-                self._engine = engine
-                self._loads.append(load)
+            if not observe_only:
+                self._targets[load] = None
             self._monitor_with([])
         elif minimums:
             raise ValueError("minimums need the controller; pass controller=Controller(...) to auto_scale()")
@@ -204,19 +206,19 @@ class Scaling:
     def validate(self) -> list[str]:
         """The rules that need every signal. cdk8s calls this at synth."""
         if self.is_only_watched:
-            if self._replicas is None and not (self._servers and self._servers.existing):
+            if self._replicas is None and not self._servers.existing:
                 warnings.warn(
                     f"nothing in the chart scales {self._name} while its policy only watches, so each apply sets the "
                     "default count; give the chart replicas=..., or add a signal such as scale_on_cpu(percent=70)",
                     stacklevel=2,
                 )
             return []
-        if not self._loads and isinstance(self._engine, ControllerEngine):
+        if not self._targets and not self._autoscaler and self._pod:
             return ["the controller has no policy; call scale_with(...) on what auto_scale() returns"]
-        if not self._loads:
+        if not self._targets:
             return ["auto_scale() has no signal; call scale_on_cpu(percent=70) or scale_with(...) on what it returns"]
         if self._bounds["min_replicas"] == 0 and not any(
-            load._outlives(server_of(self._servers)) for load in self._loads
+            outlives(load, self._servers.server) for load in self._targets
         ):
             return [
                 "min_replicas (0) would never wake, because every signal comes from the pods themselves; "
@@ -225,26 +227,22 @@ class Scaling:
         # An HPA ignores a load within its tolerance of the target, and only now is that tolerance known.
         objections = [
             judge_percent(f"the target for {load}", target, tolerance=self._tolerance)
-            for load, target in self._percents.items()
+            for load, target in self._targets.items()
+            if load in _PERCENTS
         ]
         return [objection.message for objection in objections if objection]
 
-    @property
-    def _pod(self) -> ControllerEngine | None:
-        return self._engine if isinstance(self._engine, ControllerEngine) else self._watcher
-
-    def _engine_to_watch(self, controller: Controller | None) -> ControllerEngine:
+    def _pod_for(self, controller: Controller | None, observe_only: bool) -> ControllerEngine | None:
+        """Return the controller that is to run a policy, or ``None`` if that is up to an HPA or KEDA."""
+        if not observe_only:
+            self._check_not_fixed()
+            if controller is None:
+                return None if self._autoscaler else self._pod
+            if controller != self.controller and (self._autoscaler or self._pod):
+                raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
         if self._pod and controller not in (None, self.controller):
             raise ValueError("controller is not the one that auto_scale was given; give it in one place")
-        return self._pod or self._controller_engine(controller)
-
-    def _engine_to_scale(self, controller: Controller | None) -> HpaEngine | KedaEngine | ControllerEngine | None:
-        self._check_not_fixed()
-        if controller is None or controller == self.controller:
-            return self._watcher if self._watcher and (controller or not self._engine) else self._engine
-        if self._engine is not None:
-            raise ValueError("controller would be this Deployment's second autoscaler; give it to auto_scale alone")
-        return self._controller_engine(controller)
+        return self._pod or self._new_pod(controller)
 
     def _check_not_fixed(self) -> None:
         if self._replicas is not None:
@@ -253,7 +251,8 @@ class Scaling:
                 "or to watch that count, give auto_scale the controller and scale_with observe_only=True"
             )
 
-    def _check_hpa_minimum(self) -> None:
+    def _check_hpa(self) -> None:
+        self._check_not_fixed()
         if self._bounds["min_replicas"] == 0:
             raise ValueError(
                 "min_replicas (0) is too low for an HPA; give at least 1, or pass keda=Keda() or controller=... here "
@@ -273,36 +272,37 @@ class Scaling:
                 f"policy ({policy!r}) is the second for an autoscaler that has one set of delays and steps; "
                 "give both the same, or pass controller=Controller(...) to auto_scale()"
             )
-        self._add(load, "target", hysteresis.target, rules)
+        self._add(load, "target", hysteresis.target)
         self._rules = rules
         if set_tolerance:
             self._tolerance = hysteresis.tolerance
 
-    def _add(self, load: Load, argument: str, target: float, rules: Json | None = None) -> Self:
-        if isinstance(engine := self._settled_engine(), ControllerEngine):
+    def _add(self, load: Load, argument: str, target: float) -> Self:
+        if self._pod and not self._pod.only_watches:
             raise ValueError(
                 f"the controller runs policies, and takes no bare target for {load}; "
                 f"call scale_with(Hysteresis(target=...), load=...), or leave out controller{_OR_WATCH}"
             )
+        self._settled_autoscaler()
         self._check_load(load, target)
-        if load in self._loads:
+        if load in self._targets:
             raise ValueError(f"load ({load}) already has a target; give each signal once")
         _check_target(load, argument, target)
-        engine.add_signal(load, target)
-        if rules:
-            engine.set_behavior(rules)
-        self._loads.append(load)
-        if load in _PERCENTS:
-            self._percents[load] = target
+        if self._keda:
+            metric = trigger(self._keda, self._servers, self._chart.namespace, self._deployment, load, target)
+        else:
+            metric = hpa_metric(self._servers, load, target)
+        self._metrics.append(metric)
+        self._targets[load] = target
         return self
 
     def _check_load(self, load: Load, target: object) -> None:
         if not isinstance(load, Load):
             raise ValueError(f"load ({load!r}) is not a signal; pass one from steadyserve_k8s.Load, such as Load.cpu()")
-        check_reported(load, server_of(self._servers))
+        check_reported(load, self._servers.server)
         if load == Load.gpu() and not self._has_gpus:
             raise ValueError("gpus (0) leaves no GPU to scale on; pass gpus=1 to the chart, or scale on CPU")
-        threads = self._servers.request_threads if self._servers else 0
+        threads = self._servers.request_threads
         if load == Load.in_flight() and is_finite(target) and 0 < FULL_SHARE_OF_THREADS * threads <= target:
             warnings.warn(
                 f"target is {target:g} requests in flight, but a server counts at most its {threads} request threads, "
@@ -310,17 +310,22 @@ class Scaling:
                 stacklevel=2,
             )
 
-    def _controller_engine(self, controller: Controller | None) -> ControllerEngine:
-        if not isinstance(controller, Controller) or self._servers is None:
+    def _new_pod(self, controller: Controller | None) -> ControllerEngine:
+        if not isinstance(controller, Controller) or self._servers is _UNKNOWN_SERVERS:
             raise ValueError(f"controller ({controller!r}) is not valid; pass Controller(prometheus_url=...)")
         return ControllerEngine(self._chart, self._name, controller, self._servers)
 
-    def _settled_engine(self) -> HpaEngine | KedaEngine | ControllerEngine:
-        if self._engine is None:
-            self._check_not_fixed()
-            self._check_hpa_minimum()
-            self._engine = HpaEngine(self._chart, self._name, self._servers, **self._bounds)
-        return self._engine
+    def _settled_autoscaler(self) -> ApiObject:
+        if self._autoscaler is None:
+            self._check_hpa()
+            self._autoscaler = self._add_autoscaler("HorizontalPodAutoscaler", hpa_spec)
+        return self._autoscaler
+
+    def _add_autoscaler(self, kind: str, spec_of: Callable[..., Json]) -> ApiObject:
+        def fields() -> Json:
+            return {"spec": spec_of(self._deployment, self._metrics, self._rules, **self._bounds)}
+
+        return add_object(self._chart, kind, self._name, fields)
 
     def _monitor_with(self, collectors: Sequence[tuple[Collector, dict[str, str]]]) -> None:
         """A monitor and the controller may come in either order, and the second one adds the controller's monitor."""

@@ -29,12 +29,3 @@ class Servers:
     container: str = SERVER_CONTAINER
     existing: str = ""
     set_goals: SetGoals | None = None
-
-
-def server_of(servers: Servers | None) -> ModelServer:
-    return TENSORFLOW if servers is None else servers.server
-
-
-def target_of(servers: Servers | None, chart_name: str) -> tuple[str, str]:
-    """Return the names of the Deployment, and of the server's container."""
-    return (servers.existing or chart_name, servers.container) if servers else (chart_name, SERVER_CONTAINER)

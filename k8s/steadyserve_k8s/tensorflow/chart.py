@@ -9,20 +9,21 @@ from constructs import Construct
 
 from steadyserve_control.spec.checks import Timespan
 from steadyserve_control.spec.model_servers import TENSORFLOW
+from steadyserve_control.spec.pod_queries import SERVER_CONTAINER
 from steadyserve_control.spec.signatures import ConstructorSignature
 from steadyserve_k8s import checks
-from steadyserve_k8s.containers import checked_env
+from steadyserve_k8s.containers import CONFIG_FOLDER, checked_env, container, ports_and_probes
 from steadyserve_k8s.names import chart_name
+from steadyserve_k8s.objects import Json
 from steadyserve_k8s.resources import Resources
 from steadyserve_k8s.serving import ServerPod, ServingChart
 from steadyserve_k8s.tensorflow.batching import Batching
-from steadyserve_k8s.tensorflow.flags import FlagValue, checked_flags
-from steadyserve_k8s.tensorflow.images import GCS_IMAGE, S3_IMAGE, Images, script, server_image
+from steadyserve_k8s.tensorflow.config_files import config_files
+from steadyserve_k8s.tensorflow.flags import FlagValue, as_arguments, checked_flags, derived_flags, request_threads
+from steadyserve_k8s.tensorflow.images import GCS_IMAGE, S3_IMAGE, script, server_image
 from steadyserve_k8s.tensorflow.model import Model
-from steadyserve_k8s.tensorflow.server import Server
 from steadyserve_k8s.tensorflow.storage import Storage
 from steadyserve_k8s.tensorflow.versions import Versions
-from steadyserve_k8s.workload import Placement
 
 _DAY_S = 86_400
 
@@ -123,7 +124,7 @@ class TfServing(ServingChart):
             models, model_name, model_path, versions=versions, version_labels=version_labels, ready_file=ready_file
         )
         name = chart_name(scope, id, name)
-        resources = Resources.parse(cpu=cpu, memory=memory, gpus=gpus)
+        resources = Resources(cpu=cpu, memory=memory, gpus=gpus)
         poll_s = checks.whole_seconds("poll_s", poll_s, minimum=0)
         wait_timeout_s = checks.whole_seconds("wait_timeout_s", wait_timeout_s, minimum=0, maximum=_DAY_S)
         load_timeout_s = checks.whole_seconds("load_timeout_s", load_timeout_s, minimum=1, maximum=_DAY_S)
@@ -135,37 +136,48 @@ class TfServing(ServingChart):
                 stacklevel=3,  # Past jsii's metaclass.
             )
 
-        images = Images(
-            server_image(image, served, gpus), checks.image("s3_image", s3_image), checks.image("gcs_image", gcs_image)
-        )
+        image = server_image(image, served, gpus)
+        images = image, checks.image("s3_image", s3_image), checks.image("gcs_image", gcs_image)
         variables = checked_env(env)
         flags = checked_flags(server_flags)
         prefers_tflite = str(flags.get("prefer_tflite_model")).lower() in ("true", "1")
         storage = Storage(name, served, credentials_secret=credentials_secret, prefers_tflite=prefers_tflite)
-        server = Server(
-            models=served,
-            storage=storage,
-            resources=resources,
-            batching=batching,
+        derived = derived_flags(
+            served,
+            batching,
+            cores=resources.threads,
             warmup_iterations=warmup_iterations,
-            poll_s=poll_s,
-            load_timeout_s=load_timeout_s,
+            poll_s=storage.server_poll_s(poll_s),
             drain_s=drain_s,
-            extra_flags=flags,
         )
-        helpers = storage.init_containers(images=images, env=variables, timeout_s=wait_timeout_s, poll_s=poll_s)
+        helpers = storage.init_containers(*images, env=variables, timeout_s=wait_timeout_s, poll_s=poll_s)
+        is_ready = _readiness_check(served)
+        server = container(
+            SERVER_CONTAINER,
+            image=image,
+            command=["tensorflow_model_server"],
+            args=as_arguments(derived | flags),
+            env=storage.gcs_env | variables,
+            resources=resources.to_json(),
+            mounts=storage.server_mounts,
+        ) | ports_and_probes(TENSORFLOW, is_ready=is_ready, load_timeout_s=load_timeout_s, drain_s=drain_s)
+        files = config_files(served, storage.base_paths, batching, resources.threads)
+        if "exec" in is_ready:
+            files["ready.sh"] = script("ready.sh")
+        if helpers:
+            files["models.sh"] = script("models.sh")
         pod = ServerPod(
             server=TENSORFLOW,
             app="tensorflow-serving",
-            container=server.container(image=images.server, env=variables),
+            container=server,
             resources=resources,
             startup_s=wait_timeout_s + load_timeout_s,
             drain_s=drain_s,
-            files={**server.files(), **({"models.sh": script("models.sh")} if helpers else {})},
+            files=files,
             init_containers=helpers,
             volumes=storage.volumes,
             binary_maps=storage.embedded,
-            request_threads=server.request_threads,
+            request_threads=request_threads(derived, flags),
         )
         super().__init__(
             scope,
@@ -179,9 +191,19 @@ class TfServing(ServingChart):
             service_account_annotations=service_account_annotations,
             service_account_name=service_account_name,
             image_pull_secrets=image_pull_secrets,
-            placement=Placement(node_selector, tolerations, affinity),
+            node_selector=node_selector,
+            tolerations=tolerations,
+            affinity=affinity,
             pod_annotations=pod_annotations,
         )
+
+
+def _readiness_check(models: Sequence[Model]) -> Json:
+    paths = [path for model in models for path in model.probe_paths]
+    if len(paths) == 1:
+        return {"httpGet": {"path": paths[0], "port": "http"}}
+    # The ports open once each model has any version, which may be the canary alone.
+    return {"exec": {"command": ["/bin/bash", f"{CONFIG_FOLDER}/ready.sh", str(TENSORFLOW.port), *paths]}}
 
 
 def _served_models(

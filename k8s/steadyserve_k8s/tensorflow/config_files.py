@@ -7,10 +7,18 @@ from steadyserve_k8s.tensorflow.batching import Batching
 from steadyserve_k8s.tensorflow.model import Model
 from steadyserve_k8s.tensorflow.versions import Versions
 
-MONITORING_CONFIG = f'prometheus_config {{ enable: true path: "{TENSORFLOW.metrics_path}" }}\n'
+
+def config_files(
+    models: Sequence[Model], base_paths: Mapping[str, str], batching: Batching | None, cores: int
+) -> dict[str, str]:
+    return {
+        "models.config": _models_config(models, base_paths),
+        "monitoring.config": f'prometheus_config {{ enable: true path: "{TENSORFLOW.metrics_path}" }}\n',
+        **({"batching.config": _batching_config(batching, cores)} if batching else {}),
+    }
 
 
-def models_config(models: Sequence[Model], base_paths: Mapping[str, str]) -> str:
+def _models_config(models: Sequence[Model], base_paths: Mapping[str, str]) -> str:
     lines = ["model_config_list {"]
     for model in models:
         lines += [
@@ -28,12 +36,12 @@ def models_config(models: Sequence[Model], base_paths: Mapping[str, str]) -> str
     return "\n".join([*lines, "}\n"])
 
 
-def batching_config(batching: Batching, *, default_threads: int) -> str:
+def _batching_config(batching: Batching, cores: int) -> str:
     lines = [
         f"max_batch_size {{ value: {batching.max_batch_size} }}",
         f"batch_timeout_micros {{ value: {batching.timeout_micros} }}",
         f"max_enqueued_batches {{ value: {batching.max_enqueued_batches} }}",
-        f"num_batch_threads {{ value: {default_threads if batching.threads is None else batching.threads} }}",
+        f"num_batch_threads {{ value: {batching.threads or cores} }}",
         *(f"allowed_batch_sizes: {size}" for size in batching.allowed_batch_sizes),
         f"pad_variable_length_inputs: {'true' if batching.pad_variable_length_inputs else 'false'}",
     ]

@@ -1,11 +1,18 @@
 """The command-line flags of TensorFlow Serving 2.19 and 2.20."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_k8s import checks
+from steadyserve_k8s.containers import CONFIG_FOLDER
+from steadyserve_k8s.tensorflow.batching import Batching
+from steadyserve_k8s.tensorflow.model import Model
 
 FlagValue = str | int | float | bool
+
+_MIN_REQUEST_THREADS = 64
+_THREADS_OF_EACH_PORT = ("rest_api_num_threads", "grpc_max_threads")
 
 # The rest of the chart relies on these, so each has another way in.
 _SET_BY_THE_CHART = {
@@ -75,12 +82,51 @@ def checked_flags(flags: Mapping[str, FlagValue] | None) -> dict[str, FlagValue]
                 f"server_flags[{given!r}] ({value!r}) is not a flag of TensorFlow Serving 2.20; "
                 f"the nearest is {nearest!r}, and a newer flag can be added with a JSON patch"
             )
-        checked[flag] = _checked_value(f"server_flags[{given!r}]", value)
+        argument = f"server_flags[{given!r}]"
+        checked[flag] = (
+            checks.known(argument, value) if isinstance(value, int | float) else checks.text(argument, value)
+        )
     return checked
 
 
-def _checked_value(argument: str, value: FlagValue) -> FlagValue:
-    return checks.known(argument, value) if isinstance(value, int | float) else checks.text(argument, value)
+def derived_flags(
+    models: Sequence[Model], batching: Batching | None, *, cores: int, warmup_iterations: int, poll_s: int, drain_s: int
+) -> dict[str, FlagValue]:
+    """Return the flags that follow from the chart's other arguments."""
+    checks.whole_number("warmup_iterations", warmup_iterations, minimum=0)
+    if not isinstance(batching, Batching | None):
+        raise ValueError(f"batching ({batching!r}) is not valid; pass Batching(max_batch_size=...)")
+    # Request threads mostly wait, and a batch fills only if enough of them do.
+    threads = max(_MIN_REQUEST_THREADS, 4 * cores, 2 * batching.max_batch_size if batching else 0)
+    flags: dict[str, FlagValue] = {
+        "port": TENSORFLOW.ports["grpc"],
+        "rest_api_port": TENSORFLOW.port,
+        "model_config_file": f"{CONFIG_FOLDER}/models.config",
+        "monitoring_config_file": f"{CONFIG_FOLDER}/monitoring.config",
+        "file_system_poll_wait_seconds": poll_s,
+        "tensorflow_intra_op_parallelism": cores,
+        "tensorflow_inter_op_parallelism": cores,
+        **dict.fromkeys(_THREADS_OF_EACH_PORT, threads),
+        "enable_profiler": False,
+        "enable_model_warmup": warmup_iterations > 0,
+    }
+    if warmup_iterations > 1:
+        flags["num_request_iterations_for_warmup"] = warmup_iterations
+    if batching is not None:
+        flags["enable_batching"] = True
+        flags["batching_parameters_file"] = f"{CONFIG_FOLDER}/batching.config"
+    if any(model.version_labels for model in models):
+        flags["allow_version_labels_for_unavailable_models"] = True
+    if drain_s:
+        # A gRPC client keeps its connection for ever: it would never find a new pod, nor leave a stopping one.
+        flags["grpc_channel_arguments"] = f"grpc.max_connection_age_ms={drain_s * 1000 * 2 // 3}"
+    return flags
+
+
+def request_threads(derived: Mapping[str, FlagValue], given: Mapping[str, FlagValue]) -> int:
+    """Return how many requests the server takes at once, on whichever of its ports takes fewer."""
+    counts = [str(given.get(flag, derived[flag])) for flag in _THREADS_OF_EACH_PORT]
+    return min((int(count) for count in counts if count.isdecimal()), default=int(derived["grpc_max_threads"]))
 
 
 def as_arguments(flags: Mapping[str, FlagValue]) -> list[str]:

@@ -3,13 +3,11 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 
 from steadyserve_control.spec.model_servers import TENSORFLOW, repository_of, server_in
 from steadyserve_k8s import checks
 from steadyserve_k8s.tensorflow.model import Model
-from steadyserve_k8s.tensorflow.sources import ImageFolder
 
 CPU_IMAGE = "tensorflow/serving:2.20.0"
 GPU_IMAGE = "tensorflow/serving:2.19.1-gpu"
@@ -24,13 +22,6 @@ _OTHER_IMAGES = (
 _OTHER_WORDS = r"vllm|sglang|triton(server)?|tgi|llama[-_.]?cpp|ollama|torchserve|pytorch|djl"
 
 
-@dataclass(frozen=True)
-class Images:
-    server: str
-    s3: str
-    gcs: str
-
-
 def script(name: str) -> str:
     return files(__package__).joinpath("scripts", name).read_text(encoding="utf-8")
 
@@ -40,10 +31,9 @@ def server_image(image: str | None, models: Sequence[Model], gpus: int) -> str:
         _object_to_other_servers(checks.image("image", image))
         return image
     for model in models:
-        if isinstance(model.source, ImageFolder):
-            raise ValueError(
-                f"model_path ('image://{model.source.path}') is not in the stock image; pass the image that holds it"
-            )
+        if model.source.scheme == "image":
+            path = f"image://{model.source.location}"
+            raise ValueError(f"model_path ('{path}') is not in the stock image; pass the image that holds it")
     return GPU_IMAGE if gpus else CPU_IMAGE
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from steadyserve_control.spec.model_servers import TENSORFLOW
 from steadyserve_k8s import checks
-from steadyserve_k8s.tensorflow.sources import S3Folder, parse_source
+from steadyserve_k8s.tensorflow.sources import parse_source
 from steadyserve_k8s.tensorflow.versions import MAX_VERSION, Versions
 
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
@@ -46,7 +46,7 @@ class Model:
         self.ready_file = ready_file
         if ready_file is not None:
             checks.matching("ready_file", ready_file, r"[A-Za-z0-9_.-]+", "give a file name such as '_SUCCESS'")
-            if not isinstance(self.source, S3Folder):
+            if self.source.scheme != "s3":
                 raise ValueError(
                     f"ready_file ({ready_file!r}) works only with an s3:// model_path, since the server reads "
                     "other places by itself; remove it, and publish each version by renaming its folder"

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from steadyserve_k8s import checks
 from steadyserve_k8s.containers import CONFIG_FOLDER, SMALL_RESOURCES, container
 from steadyserve_k8s.names import digest, kubernetes_name
 from steadyserve_k8s.objects import Json
 from steadyserve_k8s.tensorflow.embedding import embed
-from steadyserve_k8s.tensorflow.images import Images
 from steadyserve_k8s.tensorflow.model import Model
-from steadyserve_k8s.tensorflow.sources import ClaimFolder, GcsFolder, ImageFolder, LocalFolder, S3Folder
 
-_S3_COPIES = "/mnt/s3"
+_S3_COPIES, _CLAIMS = "/mnt/s3", "/mnt/claims"
 _GCS_KEY_FOLDER = "/var/run/secrets/gcs"
 _GCS_KEY = "key.json"
 _LOCAL_POLL_S = 5
@@ -40,9 +39,8 @@ class Storage:
     """The parts of a pod that follow from where its models are."""
 
     def __init__(
-        self, name: str, models: Sequence[Model], *, credentials_secret: str | None, prefers_tflite: bool = False
+        self, name: str, models: Sequence[Model], *, credentials_secret: str | None, prefers_tflite: bool
     ) -> None:
-        self.base_paths: dict[str, str] = {}
         self.volumes: list[Json] = []
         self.server_mounts: list[Json] = []
         self.gcs_env: dict[str, str] = {}
@@ -53,8 +51,7 @@ class Storage:
         self._prefers_tflite = prefers_tflite
         self._secret = credentials_secret
         self._image, self._claims, self._gcs, self._s3 = _Place(), _Place(), _Place(), _Place()
-        for model in models:
-            self.base_paths[model.name] = self._add(model)
+        self.base_paths = {model.name: self._add(model) for model in models}
         if credentials_secret is not None:
             self._add_credentials(checks.dns_name("credentials_secret", credentials_secret))
 
@@ -62,7 +59,9 @@ class Storage:
         """How often the server itself lists its folders. Only the pod's own disk is free to look at."""
         return poll_s if self._gcs.arguments or self._claims.arguments else min(poll_s, _LOCAL_POLL_S)
 
-    def init_containers(self, *, images: Images, env: Mapping[str, str], timeout_s: int, poll_s: int) -> list[Json]:
+    def init_containers(
+        self, server_image: str, s3_image: str, gcs_image: str, *, env: Mapping[str, str], timeout_s: int, poll_s: int
+    ) -> list[Json]:
         if self._prefers_tflite:
             env = {**env, "STEADYSERVE_PREFERS_TFLITE": "true"}
 
@@ -81,47 +80,46 @@ class Storage:
             return spec
 
         waits = [
-            ("check-image", self._image, images.server, 0),  # What an image lacks will never arrive.
-            ("wait-for-claim", self._claims, images.server, timeout_s),
-            ("wait-for-gcs", self._gcs, images.gcs, timeout_s),
-            ("copy-from-s3", self._s3, images.s3, timeout_s),
+            ("check-image", self._image, server_image, 0),  # What an image lacks will never arrive.
+            ("wait-for-claim", self._claims, server_image, timeout_s),
+            ("wait-for-gcs", self._gcs, gcs_image, timeout_s),
+            ("copy-from-s3", self._s3, s3_image, timeout_s),
         ]
         helpers = [helper(name, place, image, "wait", limit) for name, place, image, limit in waits if place.arguments]
         if self._s3.takes_new_versions and poll_s:
-            helpers.append({**helper("follow-s3", self._s3, images.s3, "follow", poll_s), "restartPolicy": "Always"})
+            helpers.append({**helper("follow-s3", self._s3, s3_image, "follow", poll_s), "restartPolicy": "Always"})
         return helpers
 
     def _add(self, model: Model) -> str:
         """Return the model's base path, as the server sees it."""
-        match model.source:
-            case GcsFolder(uri):
-                self._gcs.add(model, uri)
-                return uri
-            case S3Folder(uri):
-                mount = self._mount("s3", {"emptyDir": {}}, _S3_COPIES)
-                self._s3.mounts = [{"name": mount["name"], "mountPath": _S3_COPIES}]
-                self._s3.add(model, uri, f"{_S3_COPIES}/{model.name}")
-                return f"{_S3_COPIES}/{model.name}"
-            case ClaimFolder(claim, folder):
+        scheme, path = model.source
+        match scheme:
+            case "gs":
+                path = f"gs://{path}"
+                self._gcs.add(model, path)
+            case "s3":
+                self._mount("s3", {"emptyDir": {}}, _S3_COPIES)
+                self._s3.mounts = [{"name": "s3", "mountPath": _S3_COPIES}]
+                uri, path = f"s3://{path}", f"{_S3_COPIES}/{model.name}"
+                self._s3.add(model, uri, path)
+            case "pvc":
                 # The whole claim: a subPath that does not exist yet could not be mounted, and so not waited for.
+                claim, path = path.partition("/")[0], f"{_CLAIMS}/{path}"
                 volume: Json = {"persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
-                mount = self._mount(kubernetes_name(f"claim-{claim}"), volume, f"/mnt/claims/{claim}")
+                mount = self._mount(kubernetes_name(f"claim-{claim}"), volume, f"{_CLAIMS}/{claim}")
                 if mount not in self._claims.mounts:
                     self._claims.mounts.append(mount)
-                path = f"{mount['mountPath']}/{folder}".rstrip("/")
                 self._claims.add(model, path)
-                return path
-            case ImageFolder(path):
+            case "image":
                 self._image.add(model, path)
-                return path
-            case LocalFolder(local):
-                data, items = embed(local, model.versions, prefers_tflite=self._prefers_tflite)
+            case _:
+                data, items = embed(Path(path), model.versions, prefers_tflite=self._prefers_tflite)
                 config_map = f"{self._name}-model-{digest(repr((data, items)))}"
                 self.embedded[config_map] = data
                 path = f"/mnt/embedded/{model.name}"
                 volume = {"configMap": {"name": config_map, "items": items}}
                 self._mount(kubernetes_name(f"model-{model.name}"), volume, path)
-                return path
+        return path
 
     def _add_credentials(self, secret: str) -> None:
         if not self._gcs.arguments and not self._s3.arguments:

@@ -19,7 +19,6 @@ from steadyserve_k8s.resources import Resources
 from steadyserve_k8s.serving import ServerPod, ServingChart
 from steadyserve_k8s.vllm.launch import arguments, bucket_arguments, checked_flags, fitted
 from steadyserve_k8s.vllm.weights import weights_at
-from steadyserve_k8s.workload import Placement
 
 _VERSION = (0, 33, 0)
 _TAG = f"v{'.'.join(map(str, _VERSION))}"
@@ -96,7 +95,7 @@ class VllmServing(ServingChart):
     ) -> None:
         checks.matching("model_name", model_name, r"\S+", "give a name without spaces, such as 'chat'")
         workers = max(checks.whole_number("gpus", gpus, minimum=0), 1)
-        resources = Resources.parse(
+        resources = Resources(
             cpu=2 + workers if cpu is None else cpu, memory=f"{16 * workers}Gi" if memory is None else memory, gpus=gpus
         )
         load_timeout_s = checks.whole_seconds("load_timeout_s", load_timeout_s, minimum=1, maximum=_DAY_S)
@@ -155,7 +154,9 @@ class VllmServing(ServingChart):
             service_account_annotations=service_account_annotations,
             service_account_name=service_account_name,
             image_pull_secrets=image_pull_secrets,
-            placement=Placement(node_selector, tolerations, affinity),
+            node_selector=node_selector,
+            tolerations=tolerations,
+            affinity=affinity,
             pod_annotations=pod_annotations,
         )
 

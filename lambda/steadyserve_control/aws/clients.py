@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from botocore.config import Config
 
@@ -19,44 +19,25 @@ if TYPE_CHECKING:
     from mypy_boto3_ssm import SSMClient
 
 
-def _config(attempts: int) -> Config:
+def _client(service: Any, *, attempts: int) -> cached_property[Any]:
     # boto3's default of 60 s for each attempt would let one stuck call use up the tick.
-    return Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": attempts})
+    config = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": attempts})
+    return cached_property(lambda clients: clients.session.client(service, config=config))
 
 
 class Clients:
+    ssm: cached_property[SSMClient] = _client("ssm", attempts=3)
+    dynamodb: cached_property[DynamoDBClient] = _client("dynamodb", attempts=2)
+    cloudwatch: cached_property[CloudWatchClient] = _client("cloudwatch", attempts=2)
+    autoscaling: cached_property[ApplicationAutoScalingClient] = _client("application-autoscaling", attempts=3)
+    sqs: cached_property[SQSClient] = _client("sqs", attempts=2)
+    sagemaker: cached_property[SageMakerClient] = _client("sagemaker", attempts=2)
+    sagemaker_once: cached_property[SageMakerClient] = _client("sagemaker", attempts=1)
+    """For resizes. The retry of one that had gone through would be refused, and look as if none had."""
+
     def __init__(self, session: Session) -> None:
-        self._session = session
-
-    @cached_property
-    def ssm(self) -> SSMClient:
-        return self._session.client("ssm", config=_config(3))
-
-    @cached_property
-    def dynamodb(self) -> DynamoDBClient:
-        return self._session.client("dynamodb", config=_config(2))
-
-    @cached_property
-    def cloudwatch(self) -> CloudWatchClient:
-        return self._session.client("cloudwatch", config=_config(2))
+        self.session = session
 
     @cached_property
     def promql(self) -> SignedQueries:
-        return SignedQueries(self._session, self.cloudwatch.meta.endpoint_url)
-
-    @cached_property
-    def autoscaling(self) -> ApplicationAutoScalingClient:
-        return self._session.client("application-autoscaling", config=_config(3))
-
-    @cached_property
-    def sqs(self) -> SQSClient:
-        return self._session.client("sqs", config=_config(2))
-
-    @cached_property
-    def sagemaker(self) -> SageMakerClient:
-        return self._session.client("sagemaker", config=_config(2))
-
-    @cached_property
-    def sagemaker_once(self) -> SageMakerClient:
-        """For resizes. The retry of one that had gone through would be refused, and look as if none had."""
-        return self._session.client("sagemaker", config=_config(1))
+        return SignedQueries(self.session, self.cloudwatch.meta.endpoint_url)

@@ -19,10 +19,6 @@ from steadyserve_control.spec.names import WorkloadKey
 _RESIZE_INTERVAL_S = 1.0
 
 
-class FleetError(Exception):
-    """The workload is in no state to be scaled."""
-
-
 class SageMakerFleet:
     read_interval_s = 0.2
 
@@ -41,9 +37,9 @@ class SageMakerFleet:
         status, counts, reason = self._component(key) if key.part == "component" else self._variant(key)
         settled = status == "InService"
         if not settled and status not in (*UPDATING, "Deleting"):
-            raise FleetError(f"the status is {status}: {reason or 'no reason given'}")
+            raise RuntimeError(f"the status is {status}: {reason or 'no reason given'}")
         if settled and None in counts:
-            raise FleetError(f"{key.endpoint} has no {key.part} {key.name} that reports a count")
+            raise RuntimeError(f"{key.endpoint} has no {key.part} {key.name} that reports a count")
         return Capacity(settled, status, counts.ready, counts.desired, reason)
 
     def rival(self, key: WorkloadKey) -> str | None:

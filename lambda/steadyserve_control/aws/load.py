@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from steadyserve_control.aws.clients import Clients
 from steadyserve_control.aws.cloudwatch import MetricWindow, Points, Series, read_query
 from steadyserve_control.aws.history import read_history
-from steadyserve_control.aws.series import LoadSeries, load_series, replicas_behind, wake_series
+from steadyserve_control.aws.series import LoadSeries, load_series, replicas_behind
 from steadyserve_control.aws.traffic import TrafficReader, traffic_reader
 from steadyserve_control.loop.ports import LoadQuery, Reading
 from steadyserve_control.loop.record import Record
@@ -38,7 +38,7 @@ class CloudWatchLoads:
         self._window.fetch(
             [
                 *(load.series for load, _ in loads),
-                *(wake_series(query.key, query.settings) for query in queries),
+                *(load.waking for load, _ in loads),
                 *(series for reader, _ in readers for series in reader.basics),
             ]
         )
@@ -51,15 +51,15 @@ class CloudWatchLoads:
         self._window.fetch(further)
 
     def read(self, query: LoadQuery, record: Record) -> Reading:
-        key, settings, _ = query
+        settings, series = query.settings, load_series(query.key, query.settings)
         self._cover([query])
         # Even a point for the unfinished minute proves that a request is waiting.
         recent = range(self._minute - _LOOK_BACK_S, self._minute + 1)
-        queued = max(self._points(wake_series(key, settings), recent).values(), default=0)
+        queued = max(self._points(series.waking, recent).values(), default=0)
         if settings.load.source == "queue":
             depth = self._queue_depth(settings.load.queue_url)
             return Reading(depth, max(queued, depth), age_s=0)
-        load, start = self._load(load_series(key, settings), settings, record)
+        load, start = self._load(series, settings, record)
         if load is None:
             return Reading(None, queued)
         traffic, note = _traffic(traffic_reader(self._window, query), start, record)

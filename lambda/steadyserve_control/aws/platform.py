@@ -16,7 +16,7 @@ def aws_ports(
     return Ports(
         name=table_name,
         clock=clock,
-        settings=ParameterFolder(clients.ssm, parameter_folder(table_name)),
+        deployments=ParameterFolder(clients.ssm, parameter_folder(table_name)).deployments,
         store=Table(clients.dynamodb, table_name),
         fleet=SageMakerFleet(clients, clock),
         loads=SageMakerLoads(clients, clock),

@@ -22,6 +22,7 @@ class LoadSeries(NamedTuple):
         series: ``None`` for a queue or a user's own metric.
         activity: What every running replica publishes, each with the level from which it is working.
         head_count: For a figure of one replica, two series whose ratio is the number of replicas.
+        waking: Shows requests with no replica to serve them, if the workload can reach zero.
     """
 
     series: Series | None
@@ -30,6 +31,7 @@ class LoadSeries(NamedTuple):
     requests: Series | None = None
     activity: tuple[tuple[Series, float], ...] = ()
     head_count: tuple[Series, ...] = ()
+    waking: Series | None = None
 
 
 def series_of(kind: Kind, key: WorkloadKey, measure: Measure, statistic: str | None = None) -> Series:
@@ -40,37 +42,26 @@ def series_of(kind: Kind, key: WorkloadKey, measure: Measure, statistic: str | N
 
 def load_series(key: WorkloadKey, settings: Settings) -> LoadSeries:
     kind, load = STORED_KINDS[settings.kind], settings.load
+    wake = WAKE_RULES[kind] if settings.min_capacity == 0 else None
+    waking = series_of(kind, key, wake.waiting, wake.waiting_statistic) if wake else None
     if load.source not in SIGNALS:
-        return LoadSeries(None, per_replica=load.per_replica)
+        return LoadSeries(None, per_replica=load.per_replica, waking=waking)
     total = SIGNALS[load.source].totals[kind]
     series = series_of(kind, key, total.measure, total.statistic)
     scale = total.scale / (load.devices if metric_of(kind, total.measure).summed_over else 1)
     counts = load_measures(kind) if kind in KINDS_WITH_TRAFFIC else ()
     head_count = tuple(series_of(kind, key, measure) for measure in counts if total.per_replica)
-    if total.requests is None:
-        return LoadSeries(series, scale, total.per_replica, head_count=head_count)
-    levels = _BUSY_FROM if metric_of(kind, Measure.CPU).summed_over else _BUSY_FROM_PERCENT_OF_A_COPY
-    return LoadSeries(
-        series,
-        scale,
-        total.per_replica,
-        requests=series if total.requests is total.measure else series_of(kind, key, total.requests),
-        activity=tuple((series_of(kind, key, measure), level) for measure, level in levels.items()),
-        head_count=head_count,
-    )
+    requests, activity = None, []
+    if total.requests:
+        requests = series if total.requests is total.measure else series_of(kind, key, total.requests)
+        levels = _BUSY_FROM if metric_of(kind, Measure.CPU).summed_over else _BUSY_FROM_PERCENT_OF_A_COPY
+        activity = [(series_of(kind, key, measure), level) for measure, level in levels.items()]
+    return LoadSeries(series, scale, total.per_replica, requests, tuple(activity), head_count, waking)
 
 
 def replicas_behind(total: float | None, each: float | None) -> float | None:
     """Return a minute's replicas from its requests and those of one replica, or ``None`` if it had none."""
     return max(round(total / each, 2), 1) if total and each else None
-
-
-def wake_series(key: WorkloadKey, settings: Settings) -> Series | None:
-    """Return the metric that shows requests with no replica to serve them, if the workload can reach zero."""
-    if settings.min_capacity > 0:
-        return None
-    kind = STORED_KINDS[settings.kind]
-    return series_of(kind, key, WAKE_RULES[kind].waiting, WAKE_RULES[kind].waiting_statistic)
 
 
 def queue_series(queue_url: str) -> list[Series]:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from steadyserve_control.kubernetes.transport import Server
+from steadyserve_control.kubernetes.transport import HttpServer
 
 _GROUPS = {
     "configmaps": "api/v1",
@@ -17,7 +17,7 @@ _GROUPS = {
 class Api:
     """Each ``path`` starts at the resource, as ``deployments/ranker/scale`` does."""
 
-    def __init__(self, server: Server, namespace: str) -> None:
+    def __init__(self, server: HttpServer, namespace: str) -> None:
         self._server = server
         self.namespace = namespace
 

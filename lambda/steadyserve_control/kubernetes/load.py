@@ -8,7 +8,7 @@ from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.prometheus.figures import Figures
 from steadyserve_control.prometheus.load import LONG_WINDOW_S, QueriedLoads
 from steadyserve_control.spec.model_servers import Metric
-from steadyserve_control.spec.pod import LATE_QUERY, PodSetup
+from steadyserve_control.spec.pod import PodSetup
 from steadyserve_control.spec.pod_queries import PodQueries, label_prefix, metrics_behind, pods_of
 
 
@@ -20,26 +20,15 @@ class PrometheusLoads(QueriedLoads):
     def read(self, query: LoadQuery, record: Record) -> Reading:
         """Of a Deployment that the chart did not make, a counter may be absent because its name is wrong."""
         if self._setup.deployment and record.ready:
-            pods, end = self._figures(query, LONG_WINDOW_S).pods, record.time - query.settings.metric_settle_s
-            needed = {
-                f"{each.name}{{{each.matchers}}}".removesuffix("{}"): pods.has(each) for each in self._needs(query)
-            }
+            figures, end = self._figures(query, LONG_WINDOW_S), record.time - query.settings.metric_settle_s
+            pods = figures.pods
+            needed = {f"{each.name}{{{each.matchers}}}".removesuffix("{}"): pods.has(each) for each in _needs(figures)}
             if missing := [name for name, found in self._ask(needed, end)[0].items() if not found]:
                 note = f"Prometheus has no {', '.join(missing)} for the pods of {query.key.name}"
                 fix = f"check that they run {pods.server.label}, and are scraped with the labels namespace and pod"
                 had_time = record.ready_in_minute(end - LONG_WINDOW_S)
                 return Reading(None, note=note, problem=f"{note}; {fix}" if had_time else None)
         return super().read(query, record)
-
-    def _needs(self, query: LoadQuery) -> list[Metric]:
-        server, load, traits = self._setup.model_server, query.settings.load, query.traffic
-        metrics = metrics_behind(load.source, server)
-        if traits and traits.goal_s and all(each["Id"] != LATE_QUERY for each in load.queries):
-            goals = [server.times(first_chunk=traits.first_chunk), traits.between_tokens_s and server.between_tokens]
-            metrics += [times.part("count") for times in goals if times]
-        metrics += [Metric(server.heartbeat)] if metrics else []
-        # The table's matchers are right, and may select nothing before the first request.
-        return metrics if server.described else [Metric(each.name) for each in metrics]
 
     def _figures(self, query: LoadQuery, window_s: float) -> Figures:
         setup, signal, (namespace, _, name) = self._setup, query.settings.load.source, query.key
@@ -52,3 +41,12 @@ class PrometheusLoads(QueriedLoads):
             usage = slower.load(signal, prefix, setup.server_container)
             usage += f" * {100 / setup.cores:g}" if signal == "cpu" else ""
         return Figures(query, pods, setup.request_threads, usage)
+
+
+def _needs(figures: Figures) -> list[Metric]:
+    server = figures.pods.server
+    metrics = metrics_behind(figures.query.settings.load.source, server)
+    metrics += [] if figures.has_gateway else [times.part("count") for times, _ in figures.goals.values()]
+    metrics += [Metric(server.heartbeat)] if metrics else []
+    # The table's matchers are right, and may select nothing before the first request.
+    return metrics if server.described else [Metric(each.name) for each in metrics]

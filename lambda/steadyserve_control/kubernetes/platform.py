@@ -1,10 +1,12 @@
 """Puts the adapters together."""
 
+from pathlib import Path
+
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.fleet import DeploymentFleet
 from steadyserve_control.kubernetes.load import PrometheusLoads
-from steadyserve_control.kubernetes.store import ConfigMapStore, SettingsFile
-from steadyserve_control.loop.ports import Clock, Ports, Reporter
+from steadyserve_control.kubernetes.store import ConfigMapStore
+from steadyserve_control.loop.ports import Clock, Deployment, Ports, Reporter
 from steadyserve_control.prometheus.client import Prometheus
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import DEPLOYMENT, PodSetup, controller_name
@@ -20,11 +22,11 @@ def kubernetes_ports(
     state: str = "",
 ) -> Ports:
     """Return the ports for one tick of the controller of this Deployment. ``state`` names its ConfigMap."""
-    key = WorkloadKey(api.namespace, DEPLOYMENT, deployment)
+    key, file = WorkloadKey(api.namespace, DEPLOYMENT, deployment), Path(setup.settings_file)
     return Ports(
         name=controller_name(deployment),
         clock=clock,
-        settings=SettingsFile(key, setup.settings_file),
+        deployments=lambda: [Deployment(key, f"the file {file}", file.read_text(encoding="utf-8", errors="replace"))],
         store=ConfigMapStore(api, key, state),
         fleet=DeploymentFleet(api, setup.container),
         loads=PrometheusLoads(prometheus, setup, clock),

@@ -1,23 +1,13 @@
-"""The settings in a mounted file, and the state in a ConfigMap, which by default has the Deployment's name."""
+"""The state in a ConfigMap, which by default has the Deployment's name."""
 
 from http import HTTPStatus
-from pathlib import Path
 
 from steadyserve_control.kubernetes.api import Api
 from steadyserve_control.kubernetes.transport import HttpError
 from steadyserve_control.loop.item import TEXT_FIELDS, Item
-from steadyserve_control.loop.ports import Deployment, StaleItemError
+from steadyserve_control.loop.ports import StaleItemError
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.pod import PAUSE_ANNOTATION
-
-
-class SettingsFile:
-    def __init__(self, key: WorkloadKey, path: str) -> None:
-        self._key, self._path = key, path
-
-    def deployments(self) -> list[Deployment]:
-        text = Path(self._path).read_text(encoding="utf-8", errors="replace")
-        return [Deployment(self._key, f"the file {self._path}", text)]
 
 
 class ConfigMapStore:

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Mapping
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 _TIMEOUT_S = 15
@@ -17,11 +17,6 @@ class HttpError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"HTTP {status}: {message}")
         self.status = status
-
-
-class Server(Protocol):
-    def request(self, method: str, path: str, body: str | None = None, content_type: str = "") -> Any:
-        """Send one request, with no retry, and return the answer's JSON. Raise ``HttpError`` for a refusal."""
 
 
 class HttpServer:
@@ -43,6 +38,7 @@ class HttpServer:
         self._token_file, self._ca_file = token_file, ca_file
 
     def request(self, method: str, path: str, body: str | None = None, content_type: str = "") -> Any:
+        """Send one request, with no retry, and return the answer's JSON. Raise ``HttpError`` for a refusal."""
         headers = {"accept": "application/json", "user-agent": "steadyserve", **self._given_headers()}
         if content_type:
             headers["content-type"] = content_type

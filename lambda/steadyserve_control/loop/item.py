@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from dataclasses import dataclass, field
 from typing import Any
 
 from steadyserve_control.loop.record import Record
@@ -11,6 +12,7 @@ _STAND_IN = "stand_in_"
 TEXT_FIELDS = ("state", "checksum", f"{_STAND_IN}state", f"{_STAND_IN}checksum", "overrides")
 
 
+@dataclass
 class Item:
     """A field stays as it was read, even a damaged one, until it is set.
 
@@ -22,14 +24,11 @@ class Item:
             day when the release is back, and this one's stands in beside it.
     """
 
-    def __init__(
-        self, key: str, fields: dict[str, Any] | None = None, revision: Any = None, written: float = 0
-    ) -> None:
-        self.key = key
-        self.fields = dict(fields or {})
-        self.revision = revision
-        self.written = written
-        self.keeps_later_record = False
+    key: str
+    fields: dict[str, Any] = field(default_factory=dict)
+    revision: Any = None
+    written: float = 0
+    keeps_later_record: bool = False
 
     def read_record(self) -> Record:
         """Return the controller's memory, blank at first. Raise ``ValueError`` if it is damaged."""

@@ -77,5 +77,4 @@ def first_obstacle(record: Record, capacity: Capacity, *, paused: bool, rival: s
         ("updating", not capacity.settled and f"the status is {capacity.status}"),
         ("updating", order_is_unseen(record) and "a resize has just been ordered"),
     )
-    held = record.desired or 0
-    return next((Limit(reason, held, held, outcome) for outcome, reason in candidates if reason), None)
+    return next((Limit(reason, outcome=outcome) for outcome, reason in candidates if reason), None)

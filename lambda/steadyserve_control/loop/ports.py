@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from steadyserve_control.loop.item import Item
@@ -26,11 +26,6 @@ class Deployment(NamedTuple):
     key: WorkloadKey
     origin: str
     text: str
-
-
-class SettingsSource(Protocol):
-    def deployments(self) -> Sequence[Deployment]:
-        """Return each workload once. Nothing acts on one that is left out."""
 
 
 class StaleItemError(Exception):
@@ -165,7 +160,8 @@ class Ports(NamedTuple):
 
     name: str
     clock: Clock
-    settings: SettingsSource
+    deployments: Callable[[], Sequence[Deployment]]
+    """Returns each workload once. Nothing acts on one that is left out."""
     store: Store
     fleet: Fleet
     loads: LoadSource

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -36,13 +36,14 @@ class Sandbox:
         _, connection = self._running = self._running or _start()
         try:
             connection.send((function, arguments))
-            failure, result = connection.recv() if connection.poll(limit_s) else (_TOO_SLOW, None)
+            answer = connection.recv() if connection.poll(limit_s) else None
         except (EOFError, OSError):
             self.close()
             raise PolicyLostError("the policy ended its process, or ran out of memory") from None
-        if failure is _TOO_SLOW:
+        if answer is None:
             self.close()
             raise PolicyLostError(f"the policy took more than {limit_s:g} s")
+        failure, result = answer
         if failure is not None:
             raise PolicyError(failure)
         return cast(_Result, result)
@@ -53,9 +54,6 @@ class Sandbox:
             process.kill()
             process.join()
             connection.close()
-
-
-_TOO_SLOW: Any = object()
 
 
 def _start() -> tuple[BaseProcess, Connection]:

@@ -42,7 +42,7 @@ class Tick:
         """
         ports = self._ports
         tick = self._start if scheduled is None else min(scheduled, self._start)
-        deployments = ports.settings.deployments()
+        deployments = ports.deployments()
         items = self._other_items = ports.store.scan()
         with closing(Sandbox()) as sandbox:
             workloads = self._workloads = [

@@ -86,33 +86,30 @@ class Hysteresis(BuiltIn):
         """Return the count to have, the reason, and the state for the next call."""
         demand = state.get("demand") if isinstance(state, dict) else None
         load, demand = read_demand(observation, self.target, demand)
-        if demand is None:
-            return self._follow(observation, bounds, state)
         note = describe_demand(observation, load)
-        decision = self._follow(replace(observation, load=load) if note else observation, bounds, state)
-        return Decision(
-            decision.replicas, note + decision.reason, decision.state | {"demand": demand}, restarted=decision.restarted
-        )
-
-    def _follow(self, observation: Observation, bounds: Bounds, state: State) -> Decision:
+        seen = replace(observation, load=load) if note else observation
         try:
-            wait = _read_wait(state)
+            wait, restarted = _read_wait(state), False
         except ValueError:
-            fresh = self._decide(observation, bounds, None)
-            return replace(fresh, reason=f"damaged state restarted the wait; {fresh.reason}", restarted=True)
-        return self._decide(observation, bounds, wait)
+            wait, restarted, note = None, True, f"{note}damaged state restarted the wait; "
+        replicas, reason, wait = self._decide(seen, bounds, wait)
+        state = {"format": _STATE_FORMAT, "wait": wait._asdict() if wait else None}
+        if demand is not None:
+            state["demand"] = demand
+        return Decision(replicas, note + reason, state, restarted=restarted)
 
-    def _decide(self, seen: Observation, bounds: Bounds, wait: _Wait | None) -> Decision:
+    def _decide(self, seen: Observation, bounds: Bounds, wait: _Wait | None) -> tuple[int, str, _Wait | None]:
+        """Return the count, the reason, and the wait that goes on."""
         desired, load = seen.desired, seen.known_load
         if bounds.clamp(desired) != desired:
-            return _decision(bounds.clamp(desired), f"{desired} is outside {bounds.minimum} to {bounds.maximum}")
+            return bounds.clamp(desired), f"{desired} is outside {bounds.minimum} to {bounds.maximum}", None
         if desired == 0 and seen.ready == 0 and seen.queued > 0 and bounds.maximum > 0:
             replicas = self._limit_step(0, bounds.clamp(self._wanted(seen, load or 0)))
-            return _decision(replicas, f"{seen.queued:g} queued and no replica ready: waking to {replicas}")
+            return replicas, f"{seen.queued:g} queued and no replica ready: waking to {replicas}", None
         if wait and 0 < wait.latest - seen.time <= self.max_gap_s:
-            return _decision(desired, f"the observation is older than the last one: holding {desired}", wait)
+            return desired, f"the observation is older than the last one: holding {desired}", wait
         if load is None:
-            return _decision(desired, f"the load is unknown: holding {desired}")
+            return desired, f"the load is unknown: holding {desired}", None
 
         unbounded = self._wanted(seen, load)
         wanted = bounds.clamp(unbounded)
@@ -120,19 +117,19 @@ class Hysteresis(BuiltIn):
         if wanted != unbounded:
             finding += f", bounded to {wanted}"
         if wanted == desired:
-            return _decision(desired, f"{finding}: holding {desired}")
+            return desired, f"{finding}: holding {desired}", None
 
         wait = self._extend(wait, seen, wanted)
         delay_s = self.upscale_delay_s if wait.up else self.downscale_delay_s
         waited_s = seen.time - wait.since
         verb = "scaling out" if wait.up else "scaling in"
         if delay_s > 0 and waited_s <= delay_s:
-            return _decision(desired, f"{finding}: waited {waited_s:.0f} of {delay_s:g} s before {verb}", wait)
+            return desired, f"{finding}: waited {waited_s:.0f} of {delay_s:g} s before {verb}", wait
         if not seen.can_resize:
-            return _decision(desired, f"{finding}: {verb} as soon as possible", wait)
+            return desired, f"{finding}: {verb} as soon as possible", wait
         goal = wanted if wait.up or delay_s == 0 else bounds.clamp(wait.most_wanted)
         replicas = self._limit_step(desired, goal)
-        return _decision(replicas, f"{finding}: {verb} from {desired} to {replicas} after {waited_s:.0f} s")
+        return replicas, f"{finding}: {verb} from {desired} to {replicas} after {waited_s:.0f} s", None
 
     def _wanted(self, seen: Observation, load: float) -> int:
         """Return the count that this one observation calls for, before bounds, delays and steps."""
@@ -173,10 +170,6 @@ class Hysteresis(BuiltIn):
         if self.max_step_down is not None:
             goal = max(goal, desired - self.max_step_down)
         return goal
-
-
-def _decision(replicas: int, reason: str, wait: _Wait | None = None) -> Decision:
-    return Decision(replicas, reason, {"format": _STATE_FORMAT, "wait": wait._asdict() if wait else None})
 
 
 def _read_wait(state: State) -> _Wait | None:

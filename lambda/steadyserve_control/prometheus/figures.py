@@ -4,13 +4,12 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 from steadyserve_control.loop.ports import LoadQuery, Reading
-from steadyserve_control.policy import Traffic
+from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.prometheus.client import Sample
 from steadyserve_control.spec import pod
-from steadyserve_control.spec.model_servers import Histogram, ModelServer
+from steadyserve_control.spec.model_servers import Histogram
 from steadyserve_control.spec.model_servers.buckets import edges_around, slower_than
 from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, PodQueries, metrics_behind
 from steadyserve_control.spec.signals import ENGINE_SIGNALS
@@ -20,44 +19,54 @@ _Values = Mapping[str, float]
 
 _LEAST_SHARE_REPORTING = 0.8
 _BUCKETS, _PACE_BUCKETS = "buckets", "pace_buckets"
+_ALL_EDGES = ".+"
 
 
-class Figures(NamedTuple):
+class Figures:
     """The methods that return queries give them by name, and ``reading`` takes their answers by the same names.
 
-    Attributes:
+    Args:
         request_threads: How many requests one server takes before the rest wait where no metric shows them.
         usage: For a load that the servers do not report themselves, the query for each pod's percent.
-        edges: Matches the ``le`` of the buckets to read. By default all are read.
     """
 
-    query: LoadQuery
-    pods: PodQueries
-    request_threads: int = 0
-    usage: str = ""
-    edges: str = ".+"
+    def __init__(self, query: LoadQuery, pods: PodQueries, request_threads: int = 0, usage: str = "") -> None:
+        self.query, self.pods, self._request_threads, self._usage = query, pods, request_threads, usage
+        self._signal, self._server, traits = query.settings.load.source, pods.server, query.traffic or Traits()
+        self._times = times = pods.server.times(first_chunk=traits.first_chunk)
+        goals = {_BUCKETS: (times, traits.goal_s), _PACE_BUCKETS: (pods.server.between_tokens, traits.between_tokens_s)}
+        self.goals = {name: (times, goal_s) for name, (times, goal_s) in goals.items() if times and goal_s}
+        """Each goal that the server can judge, with its histogram, by the name of the query for its buckets."""
+        self._load_queries = {each["Id"]: each["Expression"] for each in query.settings.load.queries}
+        if usage:
+            self._load_queries = {pod.LOAD_QUERY: f"sum({usage})", "measured": f"count({usage})"}
+        self.has_gateway = pod.LATE_QUERY in self._load_queries
+        # Without that there is no traffic to tell, only the load itself.
+        self._counts_requests = bool(metrics_behind("invocations", pods.server))
+        for_traffic = query.traffic is not None and not self.has_gateway and self._counts_requests
+        self._reads_servers = self._signal in SERVER_SIGNALS or for_traffic
 
-    def narrowed(self, ask: Callable[[str], Sequence[Sample]]) -> Self:
-        """Return figures that read only the buckets around the goals, as they are spelt in what ``ask`` answers."""
+    def edges_needed(self, ask: Callable[[str], Sequence[Sample]]) -> str:
+        """Return a pattern for the ``le`` of the buckets around the goals, spelt as in what ``ask`` answers."""
         queries, spellings = self.queries(), []
-        for name in sorted(self._goals.keys() & queries.keys()):
-            times, goal_s = self._goals[name]
+        for name in sorted(self.goals.keys() & queries.keys()):
+            times, goal_s = self.goals[name]
             edges_s = {labels["le"]: float(labels["le"]) / times.per_second for labels, _ in ask(queries[name])}
             if not edges_s:
-                return self
+                return _ALL_EDGES
             needed = (*edges_around(goal_s, edges_s.values()), math.inf)
             spellings += [re.sub("[.+]", r"[\g<0>]", text) for text, edge in edges_s.items() if edge in needed]
-        return self._replace(edges="|".join(spellings) or self.edges)
+        return "|".join(spellings) or _ALL_EDGES
 
     def coverage(self) -> dict[str, str]:
         return {"pods": f"count({self.pods.reporting()})"}
 
-    def queries(self) -> dict[str, str]:
+    def queries(self, edges: str = _ALL_EDGES) -> dict[str, str]:
         """Everything but the coverage and the stalls."""
-        return self._load_queries() | (self._server_queries() if self._reads_servers else {})
+        return self._load_queries | (self._server_queries(edges) if self._reads_servers else {})
 
     def stalls(self) -> dict[str, str]:
-        hides_queue = self._reads_servers and self.request_threads
+        hides_queue = self._reads_servers and self._request_threads
         return {"stalled": f"count({self.pods.stalled()})"} if hides_queue else {}
 
     def reading(self, answers: Answers, *, ready: int, expected: int) -> Reading:
@@ -69,7 +78,7 @@ class Figures(NamedTuple):
         if self._signal in SERVER_SIGNALS:
             return rest
         load = values.get(pod.LOAD_QUERY)
-        if self.usage:
+        if self._usage:
             factor, note = _filling_in(values.get("measured"), expected, self.pods)
             return rest._replace(load=load * factor if load is not None and factor else None, note=note or rest.note)
         if load is None:
@@ -93,7 +102,7 @@ class Figures(NamedTuple):
         if not factor or "answered" not in values or (saturated and stalled):
             return Reading(None, note=note, saturated=saturated)
         totals = {name: value * factor for name, value in values.items()}
-        within = {name: _by_edge(answers.get(name, ()), times, factor) for name, (times, _) in self._goals.items()}
+        within = {name: _by_edge(answers.get(name, ()), times, factor) for name, (times, _) in self.goals.items()}
         traffic, doubt = self._traffic(totals, within, ready)
         if _PACE_BUCKETS in within:
             slow, pace_doubt = self._slow_streams(within[_PACE_BUCKETS], values.get("pace"), totals["answered"])
@@ -117,8 +126,8 @@ class Figures(NamedTuple):
         timed = round(totals.get("timed", 0) - (timed_failures if times == server.latency else 0), 6)
         mean_s = totals["spent"] * 60 / timed if timed > 0 and "spent" in totals else None
         slow, doubt = None, ""
-        if times and self._goal_s:
-            slow, doubt = slower_than(self._goal_s, within[_BUCKETS], mean_s) if timed > 0 else (0, "")
+        if _BUCKETS in within:
+            slow, doubt = slower_than(self.goals[_BUCKETS][1], within[_BUCKETS], mean_s) if timed > 0 else (0, "")
         if slow is not None:
             slow = min(max(slow, totals.get("answered_when_full", 0)), answered + left)
         # A server that is stuck ends nothing, which would read as a calm minute without requests.
@@ -158,10 +167,10 @@ class Figures(NamedTuple):
             if within or not answered:
                 return 0, ""
             return None, "the servers report no times between tokens"
-        slow, doubt = slower_than(self._goals[_PACE_BUCKETS][1], within, mean_s)
+        slow, doubt = slower_than(self.goals[_PACE_BUCKETS][1], within, mean_s)
         return slow and slow / timed * answered, doubt
 
-    def _server_queries(self) -> dict[str, str]:
+    def _server_queries(self, edges: str) -> dict[str, str]:
         pods, server, traits = self.pods, self._server, self.query.traffic
         if not self._counts_requests:
             return {self._signal: f"sum({pods.load(self._signal)})"}
@@ -184,59 +193,20 @@ class Figures(NamedTuple):
             each_pod |= {"timed": pods.answers(times.part("count")), "spent": pods.seconds_spent(times)}
             if traits.first_chunk and server.running and (server.ended or server.abandoned):
                 each_pod["left_mid_answer"] = pods.left_mid_answer(times, server.running)
-        queries = {name: pods.buckets(times, self.edges, goal_s) for name, (times, goal_s) in self._goals.items()}
+        queries = {name: pods.buckets(times, edges, goal_s) for name, (times, goal_s) in self.goals.items()}
         if _PACE_BUCKETS in queries:
-            gaps, goal_s = self._goals[_PACE_BUCKETS]
+            gaps, goal_s = self.goals[_PACE_BUCKETS]
             queries["pace"] = pods.mean_s(gaps)
             if pace := server.answer_pace:
-                queries[_PACE_BUCKETS] = f"({pods.buckets(pace, self.edges, goal_s)}) or ({queries[_PACE_BUCKETS]})"
+                queries[_PACE_BUCKETS] = f"({pods.buckets(pace, edges, goal_s)}) or ({queries[_PACE_BUCKETS]})"
                 queries["pace"] = f"{pods.mean_s(pace)} or {queries['pace']}"
-        if self.request_threads:
-            full = f"({each_pod['in_flight']}) >= {pod.FULL_SHARE_OF_THREADS * self.request_threads:g}"
+        if self._request_threads:
+            full = f"({each_pod['in_flight']}) >= {pod.FULL_SHARE_OF_THREADS * self._request_threads:g}"
             queries["full"] = f"count({full})"
             if _BUCKETS in queries:
                 # The wait for a thread is not in the histogram, so what a full pod answers counts as late.
                 each_pod["answered_when_full"] = f"({each_pod['answered']}) and {full}"
         return queries | {name: f"sum({text})" for name, text in each_pod.items()}
-
-    def _load_queries(self) -> dict[str, str]:
-        if self.usage:
-            return {pod.LOAD_QUERY: f"sum({self.usage})", "measured": f"count({self.usage})"}
-        return {each["Id"]: each["Expression"] for each in self.query.settings.load.queries}
-
-    @property
-    def _reads_servers(self) -> bool:
-        has_no_gateway = pod.LATE_QUERY not in self._load_queries()
-        for_traffic = self.query.traffic is not None and has_no_gateway and self._counts_requests
-        return self._signal in SERVER_SIGNALS or for_traffic
-
-    @property
-    def _counts_requests(self) -> bool:
-        """Without that there is no traffic to tell, only the load itself."""
-        return bool(metrics_behind("invocations", self._server))
-
-    @property
-    def _signal(self) -> str:
-        return self.query.settings.load.source
-
-    @property
-    def _server(self) -> ModelServer:
-        return self.pods.server
-
-    @property
-    def _goal_s(self) -> float | None:
-        return self.query.traffic.goal_s if self.query.traffic else None
-
-    @property
-    def _times(self) -> Histogram | None:
-        return self._server.times(first_chunk=bool(self.query.traffic and self.query.traffic.first_chunk))
-
-    @property
-    def _goals(self) -> dict[str, tuple[Histogram, float]]:
-        """Each goal that the server can judge, with its histogram, by the name of the query for its buckets."""
-        pace_s = self.query.traffic.between_tokens_s if self.query.traffic else None
-        goals = {_BUCKETS: (self._times, self._goal_s), _PACE_BUCKETS: (self._server.between_tokens, pace_s)}
-        return {name: (times, goal_s) for name, (times, goal_s) in goals.items() if times and goal_s}
 
 
 def numbers_in(answers: Answers) -> dict[str, float]:

@@ -64,11 +64,11 @@ class QueriedLoads(ABC):
         start = first_tick - figures.query.settings.metric_settle_s
         # A day of every bucket takes Prometheus longer than all else together.
         ends = (start, start + 60 * (count - 1))
-        figures = figures.narrowed(
+        edges = figures.edges_needed(
             lambda text: [one for at in ends for one in self._prometheus.minutes(text, at, 1)[0]]
         )
         past, age_s = [], _age_s(figures, first_tick - start)
-        for minute, answers in enumerate(self._ask(figures.coverage() | figures.queries(), start, count)):
+        for minute, answers in enumerate(self._ask(figures.coverage() | figures.queries(edges), start, count)):
             values = numbers_in(answers)
             pods = int(values.get("pods") or values.get("measured") or 0)
             reading = figures.reading(answers, ready=pods, expected=pods)

@@ -40,13 +40,6 @@ def label_prefix(signal: str, dcgm_honor_labels: bool) -> str:
     return "exported_" if signal == "gpu" and not dcgm_honor_labels else ""
 
 
-def series_behind(signal: str, server: ModelServer) -> str:
-    """Return the name of a series that every pod with this signal has."""
-    if signal == "gpu":
-        return GPU_PERCENT
-    return server.heartbeat if signal in ENGINE_SIGNALS else metrics_behind(signal, server)[0].name
-
-
 def metrics_behind(signal: str, server: ModelServer) -> list[Metric]:
     """Return the server's own metrics from which a signal is worked out, or none if it lacks one."""
     if signal == "invocations":

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from steadyserve_control.spec.checks import is_finite, is_token
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import MICROSECONDS_PER_SECOND, Measure, Metric, find_metric
-from steadyserve_control.spec.model_servers import ModelServer
 
 PERCENT = "percent"
 POLICY_PREFIX = "steadyserve-"
@@ -102,25 +101,6 @@ ENGINE_SIGNALS = tuple(signal.name for signal in _ROWS if signal.of_engine)
 
 KINDS_WITH_TRAFFIC = tuple(SIGNALS["invocations"].totals)
 """The kinds whose requests and latency the controller can read, and so the only ones for a latency goal."""
-
-
-def reports(server: ModelServer, signal: str) -> bool:
-    """Tell whether a server has the metrics behind one of ``ENGINE_SIGNALS``."""
-    return all(getattr(server, field) for field in SIGNALS[signal].of_engine)
-
-
-def check_server(server: ModelServer, signal: str, between_tokens_s: float | None, instead: str) -> None:
-    """Refuse a load or a goal that only an engine can report, unless this one does. ``instead`` names other loads."""
-    if signal in ENGINE_SIGNALS and not reports(server, signal):
-        others = [f"Load.{name}()" for name in ENGINE_SIGNALS if reports(server, name)]
-        raise ValueError(
-            f"load is Load.{signal}(), which {server.label} does not report; use {', '.join([*others, instead])}"
-        )
-    if between_tokens_s and not server.between_tokens:
-        raise ValueError(
-            f"between_tokens_s is {between_tokens_s:g}, but {server.label} does not time the gaps between tokens; "
-            f"leave it out, or scale on {instead}"
-        )
 
 
 class Objection(NamedTuple):

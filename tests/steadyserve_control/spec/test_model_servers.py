@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
-from steadyserve_control.spec.model_servers import gpu_use, server_in
+from steadyserve_control.spec.model_servers import gpu_use, server_in, table
+from tests.support.environment import ROOT
 
 REGISTRY = "763104351884.dkr.ecr.us-east-1.amazonaws.com"
 TENSORFLOW = "tensorflow-inference:2.20.0-gpu-py312"
@@ -57,3 +61,11 @@ def test_each_server_on_eight_gpus(image, environment, count, fills_memory):
 def test_an_image_tells_its_server(image, name, sheds_with):
     server = server_in(image)
     assert (server and server.name, server and server.sheds_with) == (name, sheds_with)
+
+
+def test_only_the_table_names_a_servers_metrics():
+    """So the queries, the triggers and the adapters can only have them from a row, and the alerts use none."""
+    prefixes = "|".join(re.escape(server.metric_prefix) for server in table.SERVERS.values())
+    sources = [path for folder in ("lambda", "k8s", "constructs", "cli") for path in (ROOT / folder).rglob("*.py")]
+    naming = [path for path in sources if re.search(rf"(?<!\w)({prefixes})[a-z]", path.read_text(encoding="utf-8"))]
+    assert naming == [Path(table.__file__)]

@@ -30,7 +30,11 @@ _FINISH_TICK_S = 25
 class ControllerEngine:
     def __init__(self, chart: Chart, name: str, options: Controller, servers: Servers) -> None:
         self.options = options
-        self._chart, self._name, self.servers = chart, name, servers
+        self._chart, self._name, self._servers = chart, name, servers
+        # The name of each Secret, by the key that is taken from it.
+        self._secrets = without_unset(
+            {"token": options.prometheus_token_secret, "ca.crt": options.prometheus_ca_secret}
+        )
         self._own_name = pod.controller_name(name)
         # Not the servers' own selector, or their Service would send it requests.
         instance = self._own_name if servers.existing else name
@@ -46,6 +50,10 @@ class ControllerEngine:
         if self._deployment is None:
             raise ValueError("the controller has no Deployment until it has a policy; call scale_with(...) first")
         return self._deployment
+
+    @property
+    def only_watches(self) -> bool:
+        return self._settings is not None and self._settings.observe_only
 
     def run(self, settings: Settings) -> None:
         """Add a policy, and with the first one every object. Whatever can be refused is worked out before."""
@@ -88,7 +96,7 @@ class ControllerEngine:
 
     def _add_rights(self, *, acts: bool) -> None:
         def rule(group: str, resource: str, *verbs: str, own: bool = True) -> Json:
-            name = self._state_name if resource == "configmaps" else self.servers.existing or self._name
+            name = self._state_name if resource == "configmaps" else self._servers.existing or self._name
             only = {"resourceNames": [name]} if own else {}
             return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs), **only}
 
@@ -115,8 +123,7 @@ class ControllerEngine:
 
     def _pod_spec(self, settings_map: str, code_map: str) -> Json:
         sources = [
-            {"secret": {"name": secret, "items": [{"key": key, "path": key}]}}
-            for key, secret in self._secrets().items()
+            {"secret": {"name": secret, "items": [{"key": key, "path": key}]}} for key, secret in self._secrets.items()
         ]
         volumes: dict[str, Json] = {_CODE_FOLDER: {"name": "code", "configMap": {"name": code_map}}}
         if sources:
@@ -130,7 +137,7 @@ class ControllerEngine:
             config_map=settings_map,
             volumes=list(volumes.values()),
             service_account=self._own_name,
-            image_pull_secrets=self.servers.image_pull_secrets,
+            image_pull_secrets=self._servers.image_pull_secrets,
             drain_s=_FINISH_TICK_S,
         )
         placement = {
@@ -166,28 +173,22 @@ class ControllerEngine:
         }
 
     def _setup(self) -> pod.PodSetup:
-        files = {key: f"{_SECRETS_FOLDER}/{key}" for key in self._secrets()}
-        server = self.servers.server
+        files = {key: f"{_SECRETS_FOLDER}/{key}" for key in self._secrets}
+        server = self._servers.server
         return pod.PodSetup(
             chart=self._name,
             prometheus_url=self.options.prometheus_url,
             settings_file=f"{CONFIG_FOLDER}/{_SETTINGS}",
-            cores=self.servers.cores,
-            request_threads=self.servers.request_threads,
+            cores=self._servers.cores,
+            request_threads=self._servers.request_threads,
             server=server.name if server == SERVERS.get(server.name) else json.dumps(server._asdict()),
-            deployment=self.servers.existing,
-            container=self.servers.container if self.servers.existing else "",
+            deployment=self._servers.existing,
+            container=self._servers.container if self._servers.existing else "",
             prometheus_token_file=files.get("token", ""),
             prometheus_ca_file=files.get("ca.crt", ""),
             prometheus_headers=json.dumps(dict(headers)) if (headers := self.options.prometheus_headers) else "",
             prometheus_headers_folder=_HEADERS_FOLDER if self.options.prometheus_headers_secret else "",
             dcgm_honor_labels=bool(self.options.dcgm_honor_labels),
-        )
-
-    def _secrets(self) -> dict[str, str]:
-        """The name of each Secret, by the key that is taken from it."""
-        return without_unset(
-            {"token": self.options.prometheus_token_secret, "ca.crt": self.options.prometheus_ca_secret}
         )
 
     def _add(

@@ -5,24 +5,17 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from steadyserve_control.policy import Policy
-from steadyserve_control.policy.traits import traits_of
+from steadyserve_control.policy import Policy, Traits
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import Histogram, ModelServer
 from steadyserve_control.spec.model_servers.buckets import edges_around
 from steadyserve_control.spec.settings import LoadSettings, Settings
-from steadyserve_control.spec.signals import check_server
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
-from steadyserve_k8s.scaling.load import GatewayLoad, Load, PodLoad, QueryLoad, other_loads
+from steadyserve_k8s.scaling.load import Load, PodLoad, QueryLoad, other_loads
 from steadyserve_k8s.scaling.servers import Servers
-
-
-def default_load(policy: object) -> Load:
-    has_goal = not isinstance(policy, type) and traits_of(policy).goal_s is not None  # A class is refused later.
-    return Load.invocations() if has_goal else Load.in_flight()
 
 
 def settings_of(
@@ -30,6 +23,7 @@ def settings_of(
     load: Load,
     controller: Controller,
     servers: Servers,
+    goals: Sequence[tuple[Histogram, float]],
     *,
     min_replicas: int,
     max_replicas: int,
@@ -42,7 +36,7 @@ def settings_of(
         raise ValueError(
             "cpu (None) is needed to take Load.cpu() as a share of it; give the chart the container's request"
         )
-    for times, goal_s in () if servers.set_goals else goals_of(policy, load, servers.server):
+    for times, goal_s in () if servers.set_goals else goals:
         _warn_between_edges(servers.server, times, goal_s)
     if not isinstance(minimums, list | tuple) or not all(isinstance(each, ScheduledMinimum) for each in minimums):
         raise ValueError(f"minimums ({minimums!r}) is not valid; pass [ScheduledMinimum(4, '08:00', '18:00')]")
@@ -76,12 +70,12 @@ def joined(earlier: Settings, added: Settings) -> Settings:
     return replace(earlier, also=also, minimums=earlier.minimums + added.minimums)
 
 
-def goals_of(policy: Policy, load: Load, server: ModelServer) -> list[tuple[Histogram, float]]:
+def goals_of(traits: Traits, load: Load, server: ModelServer) -> list[tuple[Histogram, float]]:
     """Return the server's histograms by which the policy is judged, each with its goal. Refuse what it lacks."""
-    traits = traits_of(policy)
-    if isinstance(load, GatewayLoad) and traits.between_tokens_s:
+    at_gateway = isinstance(load, QueryLoad) and load.traffic
+    if at_gateway and traits.between_tokens_s:
         raise ValueError(f"between_tokens_s ({traits.between_tokens_s:g}) cannot be seen at a gateway; leave out one")
-    if traits.goal_s is None or isinstance(load, GatewayLoad):
+    if traits.goal_s is None or at_gateway:
         return []
     if load != Load.invocations():
         raise ValueError(
@@ -95,7 +89,11 @@ def goals_of(policy: Policy, load: Load, server: ModelServer) -> list[tuple[Hist
             f"{server.label} has no histogram of its latency; pass load=Load.gateway(...) with a goal, "
             f"or scale on {instead}"
         )
-    check_server(server, "invocations", traits.between_tokens_s, instead)
+    if traits.between_tokens_s and not server.between_tokens:
+        raise ValueError(
+            f"between_tokens_s is {traits.between_tokens_s:g}, but {server.label} does not time the gaps between "
+            f"tokens; leave it out, or scale on {instead}"
+        )
     goals = [(times, traits.goal_s), (server.between_tokens, traits.between_tokens_s)]
     return [(times, goal_s) for times, goal_s in goals if times and goal_s]
 
@@ -117,16 +115,10 @@ def _load_settings(load: Load) -> LoadSettings:
     match load:
         case PodLoad(signal):
             return LoadSettings(signal)
-        case GatewayLoad(requests, late, latency, refused):
-            queries = {pod.LOAD_QUERY: requests, pod.LATE_QUERY: late, pod.LATENCY_QUERY: latency}
-            return _own_queries(queries | ({pod.REFUSED_QUERY: refused} if refused else {}))
-        case QueryLoad(query):
-            return _own_queries({pod.LOAD_QUERY: query})
+        case QueryLoad(query, traffic):
+            queries = [{"Id": name, "Expression": text} for name, text in ((pod.LOAD_QUERY, query), *traffic)]
+            return LoadSettings("metric", queries=queries)
     raise ValueError(
         f"load ({load}) is not in Prometheus, which is all that the controller reads; "
         "export it and pass Load.prometheus(...), or use keda=Keda() in place of controller"
     )
-
-
-def _own_queries(queries: dict[str, str]) -> LoadSettings:
-    return LoadSettings("metric", queries=[{"Id": name, "Expression": text} for name, text in queries.items()])
