@@ -1,6 +1,7 @@
 """import-linter can forbid only the libraries that it is told of. This holds the Lambda to an allow-list."""
 
 import ast
+import subprocess
 import sys
 
 import pytest
@@ -34,3 +35,21 @@ def test_every_public_name_resolves():
     import steadyserve
 
     assert all(getattr(steadyserve, name).__name__ == name for name in steadyserve.__all__)
+
+
+PLAIN_APP = """
+import sys
+from aws_cdk import App, Stack
+from steadyserve import Endpoint, TensorFlowModel
+
+stack = Stack(App(), "Stack")
+model = TensorFlowModel(stack, "Model", model_data="s3://models/model.tar.gz", framework_version="2.20")
+endpoint = Endpoint(stack, "Endpoint", model=model, instance_type="ml.c5.xlarge")
+endpoint.auto_scale(max_capacity=2).scale_on_cpu(percent=70)
+print(*{name.split(".")[1] for name in sys.modules if name.startswith("aws_cdk.aws_")})
+"""
+
+
+def test_a_plain_endpoint_loads_only_the_services_that_it_uses():
+    loaded = subprocess.run([sys.executable, "-c", PLAIN_APP], check=True, capture_output=True, text=True).stdout
+    assert set(loaded.split()) == {"aws_applicationautoscaling", "aws_iam", "aws_sagemaker"}

@@ -2,6 +2,7 @@
 
 import re
 from types import UnionType
+from typing import TypeVar
 
 from aws_cdk import Annotations, Duration
 from constructs import Construct
@@ -9,6 +10,7 @@ from constructs import Construct
 from steadyserve_control.spec.checks import check_number, is_token
 from steadyserve_control.spec.signals import Objection
 
+_T = TypeVar("_T")
 _NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?")
 MAX_NAME_LENGTH = 63
 TOKEN_PATTERN = r"\$\{Token\[[^\]]*\]\}"
@@ -53,6 +55,16 @@ def seconds_of(argument: str, duration: Duration, low: int = 0, high: float | No
     seconds = duration.to_seconds(integral=False)
     check_number(f"{argument} in seconds", seconds, at_least=low, at_most=high, whole=True)
     return seconds
+
+
+def seconds_or(default: _T, argument: str, duration: Duration | None, low: int, high: int | None = None) -> float | _T:
+    """The same for a duration that may be left out."""
+    return default if duration is None else seconds_of(argument, duration, low, high)
+
+
+def known_to_differ(one: str | None, other: str) -> bool:
+    """Whether two regions, or two accounts, are both stated and are not the same."""
+    return bool(one) and one != other and not is_token(one) and not is_token(other)
 
 
 def warn(scope: Construct, rule: str, message: str) -> None:

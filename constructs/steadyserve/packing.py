@@ -18,6 +18,7 @@ from constructs import Construct
 from steadyserve.archives.writing import writing_archive
 from steadyserve.checks import warn
 from steadyserve.s3_location import S3Location
+from steadyserve.services import s3_assets
 from steadyserve.synthesis import StackState, once_per_stack
 from steadyserve_control.spec.model_files import LFS_POINTER, is_litter, is_secret, refuse_pointer
 
@@ -199,10 +200,8 @@ def _publish(scope: Construct, path: Path, digest: str) -> str:
     assert stage is not None
     if synthesizer.bootstrap_qualifier is None:
         # Python sees a synthesizer of the user's own as it was before binding, so only the CDK can call it.
-        from aws_cdk.aws_s3_assets import Asset
-
         id = f"Archive{len(scope.node.children)}"
-        return Asset(scope, id, path=str(path), asset_hash=digest).s3_object_url
+        return s3_assets.Asset(scope, id, path=str(path), asset_hash=digest).s3_object_url
     location = synthesizer.add_file_asset(
         file_name=os.path.relpath(path, stage.outdir),
         packaging=FileAssetPackaging.FILE,

@@ -8,10 +8,10 @@ from typing import Any
 
 from aws_cdk import Names
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct, IConstruct
 
 from steadyserve.nag import acknowledge_wildcards
+from steadyserve.services import kms
 from steadyserve.synthesis import StackState
 
 

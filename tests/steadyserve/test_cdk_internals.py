@@ -3,10 +3,12 @@
 import re
 
 from aws_cdk import Aws, Fn, Token
+from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 
 from steadyserve.checks import TOKEN_PATTERN
+from steadyserve.services import IConnectable
 from steadyserve_control.spec.checks import is_token
 from tests.support.cdk.building import number_token, text_token
 
@@ -34,3 +36,11 @@ def test_a_topic_has_a_child_named_policy_once_it_has_a_policy(stack):
     assert topic.node.try_find_child("Policy") is None
     topic.grant_publish(iam.ServicePrincipal("events.amazonaws.com"))
     assert isinstance(topic.node.find_child("Policy"), sns.TopicPolicy)
+
+
+def test_our_connectable_is_the_cdks_to_jsii():
+    def described(interface):
+        members = {name: each.fget.__jsii_name__ for name, each in vars(interface).items() if name[0] != "_"}
+        return interface.__jsii_type__, members
+
+    assert described(IConnectable) == described(ec2.IConnectable)

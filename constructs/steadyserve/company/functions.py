@@ -18,6 +18,7 @@ from steadyserve.company.late_key import finished_policies
 from steadyserve.company.network import JOIN_VPC
 from steadyserve.company.rules import Rules, retention_days, when_rules_come
 from steadyserve.permissions import Permission, attach_policy, explain, grant, statement_of
+from steadyserve.services import logs
 from steadyserve.synthesis import StackState
 
 _LAMBDA = "lambda.amazonaws.com"
@@ -35,8 +36,6 @@ class FunctionSetup:
     def __init__(
         self, scope: Construct, rules: Rules, services: Iterable[str], *, role: iam.IRole | None = None
     ) -> None:
-        from aws_cdk import aws_logs as logs  # It takes seconds to load, which only its users should pay.
-
         self.scope, self.rules, self.services = scope, rules, set(services)
         self._stack_state = StackState.of(scope)
         self.log_group = logs.LogGroup(

@@ -1,11 +1,13 @@
 """What CloudWatch Logs and its writers need in order to use a key of the user's."""
 
+from __future__ import annotations
+
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import warn
 from steadyserve.permissions import Permission
+from steadyserve.services import kms
 from steadyserve.synthesis import StackState
 
 _FOR_LOGS = (

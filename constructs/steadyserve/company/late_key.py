@@ -1,14 +1,16 @@
 """Puts a bucket, a table or a topic under the key of rules that are created after it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from aws_cdk import CfnResource, Stack
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.company.rules import when_rules_come
 from steadyserve.permissions import statement_of, use_key
+from steadyserve.services import kms
 from steadyserve.synthesis import StackState
 
 

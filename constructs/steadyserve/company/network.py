@@ -6,11 +6,11 @@ import json
 from collections.abc import Collection, Sequence
 
 from aws_cdk import Stack
-from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
 from steadyserve.checks import check_resource, warn
 from steadyserve.permissions import Permission
+from steadyserve.services import ec2
 from steadyserve.synthesis import StackState
 
 JOIN_VPC = Permission(

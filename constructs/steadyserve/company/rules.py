@@ -6,19 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-import aws_cdk as cdk
 import jsii
 from aws_cdk import Resource, Stack
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct, IConstruct
 
-from steadyserve.checks import check_key, check_resource, check_type
+from steadyserve.checks import check_key, check_resource, check_type, known_to_differ
 from steadyserve.company.network import FunctionNetwork, check_function_subnets, check_placement
 from steadyserve.options import explain_keywords
+from steadyserve.services import IConnectable, ec2, kms, logs
 from steadyserve.synthesis import StackState, once_per_stack
-from steadyserve_control.spec.checks import is_token
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Rules:
 
     network: FunctionNetwork | None = None
     kms_key: kms.IKey | None = None
-    log_retention: cdk.aws_logs.RetentionDays | None = None
+    log_retention: logs.RetentionDays | None = None
     role: iam.IRole | None = None
 
     def over(self, others: Rules) -> Rules:
@@ -43,7 +40,7 @@ class GivenRules:
     vpc_subnets: ec2.SubnetSelection | None
     security_groups: Sequence[ec2.ISecurityGroup] | None
     kms_key: kms.IKey | None
-    log_retention: cdk.aws_logs.RetentionDays | None
+    log_retention: logs.RetentionDays | None
     role: iam.IRole | None
 
     def check(self, scope: Construct) -> None:
@@ -53,13 +50,12 @@ class GivenRules:
         check_key("kms_key", self.kms_key)
         check_resource("role", self.role, "iam.IRole")
         if self.log_retention is not None:
-            check_type("log_retention", self.log_retention, cdk.aws_logs.RetentionDays, "a logs.RetentionDays")
+            check_type("log_retention", self.log_retention, logs.RetentionDays, "a logs.RetentionDays")
         here = StackState.of(scope)
         # A key may belong to another account, and a role has no region.
         for argument, part in (("vpc", "account"), ("vpc", "region"), ("kms_key", "region"), ("role", "account")):
             resource, own = getattr(self, argument), getattr(here, part)
-            theirs = getattr(resource.env, part) if resource else own
-            if theirs != own and not is_token(theirs) and not is_token(own):
+            if resource and known_to_differ(theirs := getattr(resource.env, part), own):
                 raise ValueError(
                     f"{argument} is in the {part} {theirs}, but {here.stack.node.path} deploys to {own}; "
                     f"give one of the stack's own {part}"
@@ -70,7 +66,7 @@ class GivenRules:
         return Rules(network, self.kms_key, self.log_retention, self.role)
 
 
-@jsii.implements(ec2.IConnectable)
+@jsii.implements(IConnectable)
 class CompanyRules(Construct):
     """Applies to each Lambda function, table, bucket, topic and log group that steadyserve creates in this stack.
 
@@ -97,7 +93,7 @@ class CompanyRules(Construct):
         vpc_subnets: ec2.SubnetSelection | None = None,
         security_groups: Sequence[ec2.ISecurityGroup] | None = None,
         kms_key: kms.IKey | None = None,
-        log_retention: cdk.aws_logs.RetentionDays | None = None,
+        log_retention: logs.RetentionDays | None = None,
         role: iam.IRole | None = None,
     ) -> None:
         if not any(map(Stack.is_stack, scope.node.scopes)):
@@ -186,9 +182,9 @@ def share_rules(scope: Construct, stack: Stack, earlier: Stack) -> None:
         CompanyRules(earlier, "Rules", **vars(given))
 
 
-def retention_days(scope: Construct, retention: cdk.aws_logs.RetentionDays) -> float | None:
+def retention_days(scope: Construct, retention: logs.RetentionDays) -> float | None:
     """Python sees only the names of this enum, so a log group that is thrown away looks the number up."""
-    resource = cdk.aws_logs.LogGroup(scope, "Days", retention=retention).node.default_child
+    resource = logs.LogGroup(scope, "Days", retention=retention).node.default_child
     scope.node.try_remove_child("Days")
-    assert isinstance(resource, cdk.aws_logs.CfnLogGroup)
+    assert isinstance(resource, logs.CfnLogGroup)
     return resource.retention_in_days

@@ -6,8 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path, PurePosixPath
 
-import aws_cdk as cdk
-
+from steadyserve.services import lambda_, s3_assets
 from steadyserve.synthesis import StackState
 from steadyserve_control import policy
 from steadyserve_control.spec.policy_files import policy_files
@@ -19,7 +18,7 @@ _SOURCES = (".py", ".json")  # Compiled files would make the asset's hash depend
 class ControllerAsset:
     """Gives a function its code at synthesis, when every policy of the stack is known."""
 
-    def __init__(self, function: cdk.aws_lambda.Function) -> None:
+    def __init__(self, function: lambda_.Function) -> None:
         self._function = function
         self._files = {
             PurePosixPath(*path.relative_to(_PACKAGE.parent).parts): path
@@ -38,12 +37,10 @@ class ControllerAsset:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, folder / name)
             (folder / name).chmod(0o644)  # Lambda runs as another user, whatever the umask was here.
-        asset = cdk.aws_s3_assets.Asset(self._function, "Code", path=str(folder), deploy_time=True)
+        asset = s3_assets.Asset(self._function, "Code", path=str(folder), deploy_time=True)
         resource = self._function.node.default_child
-        assert isinstance(resource, cdk.aws_lambda.CfnFunction)
-        resource.code = cdk.aws_lambda.CfnFunction.CodeProperty(
-            s3_bucket=asset.s3_bucket_name, s3_key=asset.s3_object_key
-        )
+        assert isinstance(resource, lambda_.CfnFunction)
+        resource.code = lambda_.CfnFunction.CodeProperty(s3_bucket=asset.s3_bucket_name, s3_key=asset.s3_object_key)
         asset.add_resource_metadata(resource, "Code")
         # With `cdk synth --no-staging`, the assembly points at the folder instead of holding a copy.
         if not Path(asset.asset_path).is_absolute():

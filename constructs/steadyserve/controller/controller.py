@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-import aws_cdk as cdk
 import jsii
 from aws_cdk import Duration, RemovalPolicy, Stack
-from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk import aws_dynamodb as dynamodb
-from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
-from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from steadyserve.checks import warn
@@ -25,6 +19,7 @@ from steadyserve.controller.grants import WorkloadGrants
 from steadyserve.nag import acknowledge
 from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
+from steadyserve.services import cloudwatch, dynamodb, ec2, events, events_targets, kms, lambda_, logs
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec import names
 from steadyserve_control.spec.endpoint_queries import READ_ACTION
@@ -35,7 +30,6 @@ MAX_WORKLOADS = 200
 MEMORY_MB = 512
 
 _ID = "SteadyserveController"
-_PERIOD = Duration.minutes(1)
 _SERVICES = ("application-autoscaling", "dynamodb", "monitoring", "sagemaker.api", "ssm")
 _TROUBLES = (
     ("FailingAlarm", names.FAILING, "keeps failing to scale, or cannot meet its latency goal"),
@@ -88,21 +82,18 @@ class Controller(Construct):
         scope: Construct,
         id: str,
         *,
-        vpc: cdk.aws_ec2.IVpc | None = None,
-        vpc_subnets: cdk.aws_ec2.SubnetSelection | None = None,
-        security_groups: Sequence[cdk.aws_ec2.ISecurityGroup] | None = None,
+        vpc: ec2.IVpc | None = None,
+        vpc_subnets: ec2.SubnetSelection | None = None,
+        security_groups: Sequence[ec2.ISecurityGroup] | None = None,
         kms_key: kms.IKey | None = None,
         log_retention: logs.RetentionDays | None = None,
         role: iam.IRole | None = None,
     ) -> None:
-        # These load large parts of the CDK, so an app waits for them only if it has a controller.
-        from aws_cdk import aws_events_targets as targets
-        from aws_cdk import aws_lambda as lambda_
-
         given = GivenRules(vpc, vpc_subnets, security_groups, kms_key, log_retention, role)
         given.check(scope)
         super().__init__(scope, id)
         rules = given.create(self).over(rules_of(self))
+        self._period = Duration.minutes(1)
         self._owners: dict[str, str] = {}
         self._endpoint_watched: dict[str, bool] = {}
         self.table = dynamodb.Table(
@@ -133,7 +124,7 @@ class Controller(Construct):
             environment={names.TABLE_VARIABLE: self.table.table_name},
             # The next tick is a better retry than a stale one.
             retry_attempts=0,
-            max_event_age=_PERIOD,
+            max_event_age=self._period,
             **self._setup.function_props(),
         )
         self._setup.protect(self.function)
@@ -141,8 +132,8 @@ class Controller(Construct):
         self.schedule = events.Rule(
             self,
             "Schedule",
-            schedule=events.Schedule.rate(_PERIOD),
-            targets=[targets.LambdaFunction(self.function, retry_attempts=0, max_event_age=_PERIOD)],
+            schedule=events.Schedule.rate(self._period),
+            targets=[events_targets.LambdaFunction(self.function, retry_attempts=0, max_event_age=self._period)],
         )
         self.alarms = self.create_alarms(self)
         self.stopped_alarm, self.failing_alarm, self.conflict_alarm, self.settings_alarm = self.alarms
@@ -211,7 +202,7 @@ class Controller(Construct):
             metric_name=name,
             dimensions_map={names.CONTROLLER_DIMENSION: self.table.table_name},
             statistic=statistic,
-            period=_PERIOD,
+            period=self._period,
         )
 
     def _allow_shared_calls(self) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial, update_wrapper
 from typing import Any
 
 from aws_cdk import Stack
-from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk import aws_sqs as sqs
 
+from steadyserve.checks import known_to_differ
+from steadyserve.services import cloudwatch, sqs
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.endpoint_queries import OWN_QUERY
@@ -25,7 +26,8 @@ class Load:
     """The load that the controller gives a policy. Make one with a factory, such as ``Load.invocations()``."""
 
     _settings: LoadSettings
-    sqs_queue: sqs.IQueue | None = None
+    sqs_queue: Any = None
+    """``Load.sqs_queue(queue)`` is ``Load.queue(queue)``, as on Kubernetes. On a load, this is its queue, if any."""
     _metric: cloudwatch.IMetric | None = None
 
     @classmethod
@@ -113,6 +115,10 @@ class Load:
         return replace(self._settings, devices=subject.devices(metric))
 
 
+# Each load has its own `sqs_queue`, which hides this one. So it is a plain callable, and no method of theirs.
+Load.sqs_queue = update_wrapper(partial(Load.queue), Load.queue)
+
+
 def _queries(stack: Stack, query_id: str, metric: cloudwatch.IMetric) -> list[dict[str, Any]]:
     """Return ``GetMetricData`` queries: the metric's own first, then those that it is computed from."""
     config = metric.to_metric_config()
@@ -139,7 +145,7 @@ def _account(stack: Stack, account: str | None) -> dict[str, str]:
 
 
 def _check_region(stack: Stack, argument: str, region: str | None) -> None:
-    if region and not is_token(region) and not is_token(stack.region) and region != stack.region:
+    if known_to_differ(region, stack.region):
         raise ValueError(
             f"the load's {argument} is in {region}, but the controller reads only its own region, {stack.region}; "
             f"use a {argument} in {stack.region}"

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from aws_cdk import Duration, Stack
-from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk import aws_ssm as ssm
 from constructs import Construct
 
-from steadyserve.checks import check_type, raise_or_warn, seconds_of, warn
+from steadyserve.checks import check_type, raise_or_warn, seconds_or, warn
 from steadyserve.controller.controller import Controller
 from steadyserve.controller.engines import publish_engine_metrics, reads_engine
 from steadyserve.controller.load import Load
 from steadyserve.controller.shared_limit import LimitShare, SharedLimit
 from steadyserve.options import explain_keywords
 from steadyserve.permissions import Permission
+from steadyserve.services import cloudwatch, ssm
 from steadyserve.subject import ScalingSubject, arns_by_name
 from steadyserve.synthesis import StackState
 from steadyserve_control.policy import Hysteresis, Policy
@@ -118,8 +117,7 @@ class Workload(Construct):
         also = (*self._settings.also, (further.policy, further.load))
         server = self._settings.server or further.server
         settings = replace(self._settings, also=also, server=server, minimums=further.minimums)
-        value, modules = _parameter_value(settings), _modules_of(further)
-        self._fit_limit(settings)
+        modules, value = _modules_of(further), self._admitted(settings)
         if queue := _queue_permissions(load):
             scope = Construct(self, f"Load{len(also) + 1}")
             if policy := self.controller.allow_workload(scope, queue):
@@ -129,18 +127,24 @@ class Workload(Construct):
 
     def set_minimums(self, minimums: Sequence[ScheduledMinimum]) -> None:
         """Replace the scheduled minimums. ``Scaling.schedule_minimum`` calls this."""
-        settings = replace(self._settings, minimums=tuple(minimums))
-        self._fit_limit(settings)
-        self.parameter.value = _parameter_value(settings)
+        self.parameter.value = self._admitted(replace(self._settings, minimums=tuple(minimums)))
 
-    def _fit_limit(self, settings: Settings) -> None:
+    def _admitted(self, settings: Settings) -> str:
+        """The parameter's value for new settings. Raise ``ValueError`` if they are too long, or break the limit."""
+        value = _parameter_value(settings)
         if self.limit:
             self.limit.admit(self.scaling.node.path, settings, self.controller)
+        return value
 
     @property
     def scaling(self) -> Any:
         """The ``Scaling`` that ``scale_with`` was called on, as on Kubernetes."""
         return self.node.scope
+
+    @property
+    def scale_with(self) -> Callable[..., Workload]:
+        """``Scaling.scale_with``, so that calls can be chained as on Kubernetes."""
+        return cast("Callable[..., Workload]", self.scaling.scale_with)
 
     @property
     def alarms(self) -> list[cloudwatch.Alarm]:
@@ -244,13 +248,9 @@ def attach(
         _count(max_capacity),
         bound,
         max_failures=max_failures,
-        capacity_timeout_s=(
-            usual_timeout_s if capacity_timeout is None else seconds_of("capacity_timeout", capacity_timeout, 60)
-        ),
-        metric_settle_s=(
-            Settings.metric_settle_s
-            if metric_settle_time is None
-            else seconds_of("metric_settle_time", metric_settle_time, 0, MAX_METRIC_SETTLE_S)
+        capacity_timeout_s=seconds_or(usual_timeout_s, "capacity_timeout", capacity_timeout, 60),
+        metric_settle_s=seconds_or(
+            Settings.metric_settle_s, "metric_settle_time", metric_settle_time, 0, MAX_METRIC_SETTLE_S
         ),
         publish_metrics=publish_metrics,
         minimums=tuple(minimums),
@@ -292,7 +292,7 @@ def _check_further(
         raise ValueError(f"the policies of {path} all watch or all act; give each scale_with the same observe_only")
     if controller not in (None, workload.controller):
         raise ValueError(f"controller is not the one that {path} already has; give it to the first scale_with")
-    usual = replace(Settings(first.kind, first.policy, 1, 1), capacity_timeout_s=usual_timeout_s)
+    usual = Settings(first.kind, first.policy, 1, 1, capacity_timeout_s=usual_timeout_s)
     for name, argument in _OF_THE_WORKLOAD.items():
         if getattr(further, name) not in (getattr(first, name), getattr(usual, name)):
             raise ValueError(f"{argument} holds for all the policies of {path}; give it to the first scale_with")

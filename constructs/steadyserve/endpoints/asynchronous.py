@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-import aws_cdk as cdk
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
-from aws_cdk import aws_sns as sns
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 from constructs import Construct
 
@@ -34,6 +31,7 @@ from steadyserve.nag import acknowledge
 from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, statement_of, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
+from steadyserve.services import kms, s3, sns
 from steadyserve.tagging import fits_a_tag
 from steadyserve_control.spec.checks import check_number
 from steadyserve_control.spec.kinds import Kind
@@ -112,7 +110,7 @@ class AsyncEndpoint(DedicatedEndpoint):
             )
         super().__init__(scope, id, endpoint_name, tags)
 
-        self.bucket: cdk.aws_s3.IBucket | None = None
+        self.bucket: s3.IBucket | None = None
         has_bucket = input_location is None or output_location is None
         self._data_key = output_kms_key or (rules_of(self).kms_key if has_bucket else None)
         if output_location is None:
@@ -176,10 +174,7 @@ class AsyncEndpoint(DedicatedEndpoint):
         return ImportedEndpoint(scope, id, kind=Kind.ASYNC, endpoint_name=name, **keywords(locals(), "name"))
 
     def _invoke_permissions(self) -> list[Permission]:
-        return [
-            Permission(("sagemaker:InvokeEndpointAsync",), (self.endpoint_arn,)),
-            *self._exchange(requests=WRITE_OBJECTS, answers=("s3:GetObject",)),
-        ]
+        return [*super()._invoke_permissions(), *self._exchange(requests=WRITE_OBJECTS, answers=("s3:GetObject",))]
 
     def _use_late_key(self, key: kms.IKey, output_location: str | None) -> None:
         self._data_key = key
@@ -203,9 +198,7 @@ class AsyncEndpoint(DedicatedEndpoint):
             uri = f"s3://{self.bucket.bucket_name}/{purpose}/"
         return S3Location.of_prefix(f"{purpose}_location", uri)
 
-    def _own_bucket(self) -> cdk.aws_s3.IBucket:
-        from aws_cdk import aws_s3 as s3  # It is slow to load, which only its users should pay.
-
+    def _own_bucket(self) -> s3.IBucket:
         bucket = s3.Bucket(
             self,
             "Bucket",

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Literal
 
 import jsii
 from aws_cdk import Duration, Resource
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_logs as logs
 from aws_cdk import aws_sagemaker as sagemaker
-from aws_cdk import aws_sns as sns
 from aws_cdk.interfaces.aws_sagemaker import EndpointReference
 from constructs import Construct
 
-from steadyserve.checks import warn
+from steadyserve.checks import known_to_differ, warn
 from steadyserve.endpoints.scalable import Scalable, ServingUnit
-from steadyserve.monitoring.monitoring import AT_MAXIMUM_FOR, OLDEST_REQUEST, Monitoring
+from steadyserve.monitoring.monitoring import Monitoring
 from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, attach_policy, explain
+from steadyserve.services import logs, sns
 from steadyserve.synthesis import StackState
-from steadyserve_control.spec.checks import is_token
+from steadyserve_control.spec.kinds import Kind
 
 DEFAULT_VARIANT = "AllTraffic"
 
@@ -47,8 +47,8 @@ class Invocable(Resource, Scalable):
         stream_error_percent: float | Literal["auto"] | None = "auto",
         latency: Duration | None = None,
         first_chunk_latency: Duration | None = None,
-        at_maximum_for: Duration | None = AT_MAXIMUM_FOR,
-        oldest_request: Duration | None = OLDEST_REQUEST,
+        at_maximum_for: Duration | Literal["auto"] | None = "auto",
+        oldest_request: Duration | Literal["auto"] | None = "auto",
         failed_requests: float | None = 1,
         controller_alarms: bool = True,
         log_retention: logs.RetentionDays | Literal["auto"] | None = "auto",
@@ -64,8 +64,8 @@ class Invocable(Resource, Scalable):
                 that is known to stream, and no alarm for any other.
             latency: The limit for the model's p99 latency (the mean, if asynchronous).
             first_chunk_latency: The limit for the p99 time until a stream's first chunk.
-            at_maximum_for: How long capacity may be at its maximum; 15 minutes by default.
-            oldest_request: How long an asynchronous request may wait; 3 hours by default.
+            at_maximum_for: How long capacity may be at its maximum; `"auto"` is 15 minutes.
+            oldest_request: How long an asynchronous request may wait; `"auto"` is 3 hours.
             failed_requests: How many asynchronous requests must fail in a minute for an alarm.
             controller_alarms: Whether the topic also hears of the controller behind `scale_with`.
             log_retention: `"auto"` is that of the stack's `CompanyRules`, or else one month. It leaves an imported
@@ -80,8 +80,9 @@ class Invocable(Resource, Scalable):
 
     def _invoke_permissions(self) -> list[Permission]:
         subject = self._units[0].subject
-        # The streaming call is authorised by this action too.
-        return [Permission(("sagemaker:InvokeEndpoint",), (*subject.endpoint_arns, *subject.component_arns))]
+        # The streaming call is authorised by InvokeEndpoint too.
+        action = "sagemaker:InvokeEndpointAsync" if subject.kind is Kind.ASYNC else "sagemaker:InvokeEndpoint"
+        return [Permission((action,), (*subject.endpoint_arns, *subject.component_arns))]
 
     def _grant(self, grantee: iam.IGrantable, permissions: Sequence[Permission]) -> iam.Grant:
         principal = grantee.grant_principal
@@ -99,11 +100,8 @@ class Invocable(Resource, Scalable):
             )
             if isinstance(holder := grantee if isinstance(grantee, iam.Policy) else principal, Construct):
                 explain(holder, permission)
-        combined = grants[0]
-        for other in grants[1:]:
-            combined = combined.combine(other)
-        own, theirs = StackState.of(self).account, principal.principal_account
-        if not combined.success or (theirs and not is_token(theirs) and not is_token(own) and theirs != own):
+        combined = reduce(iam.Grant.combine, grants)
+        if not combined.success or known_to_differ(principal.principal_account, StackState.of(self).account):
             warn(
                 self,
                 "grantCannotWork",

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aws_cdk import aws_kms as kms
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
 from steadyserve.checks import check_key
 from steadyserve.permissions import Permission, use_key
 from steadyserve.s3_location import S3Location
+from steadyserve.services import kms
 from steadyserve_control.spec.checks import check_number, is_token
 
 _MAX_URI_LENGTH = 512

@@ -9,8 +9,6 @@ from itertools import pairwise
 from typing import Any
 
 from aws_cdk import Token
-from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sagemaker as sagemaker
 
 from steadyserve.checks import warn
@@ -26,6 +24,7 @@ from steadyserve.models.containers import Host
 from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.permissions import Permission
 from steadyserve.scaling.scaling import Scaling
+from steadyserve.services import cloudwatch, kms
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
@@ -18,6 +17,7 @@ from steadyserve.endpoints.scalable import ServingUnit
 from steadyserve.models.base import BaseModel, HostedModel
 from steadyserve.models.containers import Host
 from steadyserve.permissions import Permission, attach_policy
+from steadyserve.services import kms
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState
 from steadyserve.tagging import apply_tags

@@ -6,7 +6,6 @@ from steadyserve.checks import check_name
 from steadyserve.endpoints.base import DEFAULT_VARIANT, BaseEndpoint, Invocable
 from steadyserve.endpoints.scalable import ServingUnit
 from steadyserve.instances import resolve_instance
-from steadyserve.permissions import Permission
 from steadyserve.subject import ScalingSubject, arns_by_name
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import check_choice
@@ -40,12 +39,6 @@ class ImportedEndpoint(BaseEndpoint):
         uses = () if gpus is None else (GpuUse(gpus),)
         subject = ScalingSubject(kind, endpoint_name, variant_name, arns, instance, gpu_uses=uses, server=runs)
         self._units.append(ServingUnit(self, "Scaling", subject))
-
-    def _invoke_permissions(self) -> list[Permission]:
-        subject = self._unit().subject
-        if subject.kind is Kind.ASYNC:
-            return [Permission(("sagemaker:InvokeEndpointAsync",), subject.endpoint_arns)]
-        return super()._invoke_permissions()
 
 
 class ImportedComponent(Invocable):

@@ -7,7 +7,7 @@ from aws_cdk import Duration
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 from constructs import Construct
 
-from steadyserve.checks import seconds_of, warn
+from steadyserve.checks import seconds_or, warn
 from steadyserve.endpoints.variants import InstanceOptions, Routing
 from steadyserve.instances import resolve_instance
 from steadyserve.models.base import HostedModel
@@ -35,9 +35,8 @@ class InstancePool:
             for name in _fallbacks(instance_type, options)
         )
         self.types = (self.first, *self.fallbacks)
-        self.provision_s: float | None = _POOL_PROVISION_S if self.fallbacks else None
-        if (timeout := options.get("provision_timeout")) is not None:
-            self.provision_s = seconds_of("provision_timeout", timeout, 300, 3600)
+        usual_s = _POOL_PROVISION_S if self.fallbacks else None
+        self.provision_s = seconds_or(usual_s, "provision_timeout", options.get("provision_timeout"), 300, 3600)
         self._check_options()
 
     def properties(
@@ -120,15 +119,11 @@ class InstancePool:
 
 def timeout_properties(download: Duration | None, startup: Duration | None, model: HostedModel) -> dict[str, Any]:
     """The time-outs of a variant or a component: the user's, or else those that the model asks for."""
-
-    def seconds(argument: str, duration: Duration | None, default: float | None) -> float | None:
-        return default if duration is None else seconds_of(argument, duration, 60, 3600)
-
+    download_s = seconds_or(model.download_timeout_s, "download_timeout", download, 60, 3600)
+    startup_s = seconds_or(model.startup_timeout_s, "startup_timeout", startup, 60, 3600)
     return {
-        "model_data_download_timeout_in_seconds": seconds("download_timeout", download, model.download_timeout_s),
-        "container_startup_health_check_timeout_in_seconds": seconds(
-            "startup_timeout", startup, model.startup_timeout_s
-        ),
+        "model_data_download_timeout_in_seconds": download_s,
+        "container_startup_health_check_timeout_in_seconds": startup_s,
     }
 
 

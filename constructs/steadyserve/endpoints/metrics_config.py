@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from aws_cdk import Duration
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 
-from steadyserve.checks import check_type, seconds_of
+from steadyserve.checks import check_type, seconds_or
 from steadyserve_control.spec.checks import check_choice, is_token
 
 USUAL_PERIOD_S = 60
@@ -37,7 +37,7 @@ class MetricsConfig:
     @property
     def period_s(self) -> float:
         """The seconds between two datapoints, whether stated or the default."""
-        return USUAL_PERIOD_S if self.period is None else seconds_of("period", self.period)
+        return seconds_or(USUAL_PERIOD_S, "period", self.period, 0)
 
     def configuration(self) -> CfnEndpointConfig.MetricsConfigProperty:
         """Return these settings as a property of the endpoint's configuration."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import Duration
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import check_type, warn
@@ -19,6 +18,7 @@ from steadyserve.endpoints.rollout import Rollout
 from steadyserve.endpoints.variants import Routing, Shadow, Variant, instance_options
 from steadyserve.models.base import BaseModel
 from steadyserve.options import explain_keywords, keywords
+from steadyserve.services import kms
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind
 

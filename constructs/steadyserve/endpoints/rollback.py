@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from aws_cdk import Duration
-from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.checks import check_type, warn
 from steadyserve.endpoints.rollout import Rollout
 from steadyserve.monitoring import health
 from steadyserve.permissions import Permission
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 

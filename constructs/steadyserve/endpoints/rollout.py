@@ -9,11 +9,12 @@ from typing import Any
 from aws_cdk import Duration
 from aws_cdk.aws_sagemaker import CfnEndpoint, CfnInferenceComponent
 
-from steadyserve.checks import seconds_of
+from steadyserve.checks import seconds_or
 from steadyserve_control.spec.checks import check_number, is_token
 
 _BAKE_S = 300
 _LONGEST_S = 28_800
+_LEAST_PERCENT = {"CANARY": 1, "LINEAR": 10, "ROLLING": 5}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Rollout:
         *, bake: Duration | None = None, keep_old: Duration | None = None, timeout: Duration | None = None
     ) -> Rollout:
         """Start a whole new fleet, and move all traffic to it."""
-        return _checked("ALL_AT_ONCE", None, 1, bake, keep_old, timeout)
+        return _checked("ALL_AT_ONCE", None, bake, keep_old, timeout)
 
     @staticmethod
     def canary(
@@ -46,8 +47,7 @@ class Rollout:
         timeout: Duration | None = None,
     ) -> Rollout:
         """Start a whole new fleet, try up to 50% of it, and then move the rest."""
-        check_number("percent", percent, at_least=1, at_most=50, whole=True)
-        return _checked("CANARY", percent, 2, bake, keep_old, timeout)
+        return _checked("CANARY", percent, bake, keep_old, timeout)
 
     @staticmethod
     def linear(
@@ -58,14 +58,12 @@ class Rollout:
         timeout: Duration | None = None,
     ) -> Rollout:
         """Start a whole new fleet, and move traffic to it in steps of 10% to 50%."""
-        check_number("percent", percent, at_least=10, at_most=50, whole=True)
-        return _checked("LINEAR", percent, _steps(percent), bake, keep_old, timeout)
+        return _checked("LINEAR", percent, bake, keep_old, timeout)
 
     @staticmethod
     def rolling(*, percent: float = 25, bake: Duration | None = None, timeout: Duration | None = None) -> Rollout:
         """Replace 5% to 50% of the fleet at a time, which needs quota for one batch rather than a second fleet."""
-        check_number("percent", percent, at_least=5, at_most=50, whole=True)
-        return _checked("ROLLING", percent, _steps(percent), bake, None, timeout)
+        return _checked("ROLLING", percent, bake, None, timeout)
 
     @property
     def is_rolling(self) -> bool:
@@ -117,21 +115,17 @@ class Rollout:
         return {"wait_interval_in_seconds": self.bake_s, "maximum_execution_timeout_in_seconds": self.timeout_s}
 
 
-def _steps(percent: float) -> int:
-    return 2 if is_token(percent) else math.ceil(100 / percent)
-
-
 def _checked(
-    style: str,
-    percent: float | None,
-    steps: int,
-    bake: Duration | None,
-    keep_old: Duration | None,
-    timeout: Duration | None,
+    style: str, percent: float | None, bake: Duration | None, keep_old: Duration | None, timeout: Duration | None
 ) -> Rollout:
-    bake_s = _BAKE_S if bake is None else seconds_of("bake", bake, 0, 3600)
-    keep_old_s = None if keep_old is None else seconds_of("keep_old", keep_old, 0, 3600)
-    timeout_s = None if timeout is None else seconds_of("timeout", timeout, 600, _LONGEST_S)
+    if style in _LEAST_PERCENT:
+        check_number("percent", percent, at_least=_LEAST_PERCENT[style], at_most=50, whole=True)
+    steps = 1
+    if percent is not None:
+        steps = 2 if style == "CANARY" or is_token(percent) else math.ceil(100 / percent)
+    bake_s = seconds_or(_BAKE_S, "bake", bake, 0, 3600)
+    keep_old_s = seconds_or(None, "keep_old", keep_old, 0, 3600)
+    timeout_s = seconds_or(None, "timeout", timeout, 600, _LONGEST_S)
     if not any(map(is_token, (bake_s, keep_old_s, timeout_s))):
         waits_s, limit_s = steps * bake_s + (keep_old_s or 0), timeout_s or _LONGEST_S
         if waits_s >= limit_s:

@@ -10,6 +10,7 @@ from constructs import Construct
 from steadyserve.checks import check_type, warn
 from steadyserve.controller import Controller
 from steadyserve.monitoring.metrics import Measured
+from steadyserve.options import keywords
 from steadyserve.scaling.scaling import Scaling
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState
@@ -43,6 +44,7 @@ class Scalable(Measured):
                 before a variant's instance type changes, or the variant is removed.
             controller: The same as giving it to `scale_with`.
         """
+        options = keywords(locals())
         check_type("enabled", enabled, bool, "True or False")
         unit = self._unit()
         subject = unit.subject
@@ -61,15 +63,7 @@ class Scalable(Measured):
                     f"auto_scale was already called for {unit.name!r}: {(rival.workload or rival).node.path} already "
                     f"scales this {subject.kind.facts.part}; add policies to what that call returned"
                 )
-        unit.scaling = Scaling(
-            unit.scope,
-            unit.scaling_id,
-            subject=subject,
-            min_capacity=min_capacity,
-            max_capacity=max_capacity,
-            enabled=enabled,
-            controller=controller,
-        )
+        unit.scaling = Scaling(unit.scope, unit.scaling_id, subject=subject, **options)
         for key in keys:
             stack_state.app_memory.setdefault(key, []).append(unit.scaling)
         if rivals:

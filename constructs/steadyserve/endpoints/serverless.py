@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from aws_cdk import aws_kms as kms
 from aws_cdk.aws_sagemaker import CfnEndpointConfig
 from constructs import Construct
 
@@ -17,6 +16,7 @@ from steadyserve.instances import resolve_instance
 from steadyserve.models.base import BaseModel
 from steadyserve.models.containers import Host
 from steadyserve.options import explain_keywords
+from steadyserve.services import kms
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import check_number, check_order, is_token
 from steadyserve_control.spec.kinds import Kind

@@ -6,19 +6,18 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.containers import BaseContainer, Container, Staged
+from steadyserve.models.containers import BaseContainer, Container, Staged, container_of
 from steadyserve.models.handlers import StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.catalog import AwsImage
 from steadyserve.models.images.ecr import Image
 from steadyserve.options import explain_keywords
 from steadyserve.s3_location import S3Location
+from steadyserve.services import ec2, kms
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
 
@@ -58,14 +57,7 @@ class Model(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = Container(
-            image_uri=image_uri,
-            model_data=model_data,
-            environment=environment or {},
-            kms_key=kms_key,
-            multi_model=multi_model,
-        )
-        super().__init__(scope, id, [container], **model_options(locals()))
+        super().__init__(scope, id, [container_of(Container, locals())], **model_options(locals()))
 
 
 class PipelineModel(BaseModel):
@@ -154,19 +146,12 @@ class RegistryModel(BaseModel):
                 f"model_data is {model_data!r} and image_uri is {image_uri!r}, so the role could not start the "
                 "package; give both, or a role of your own that can read its archive and image"
             )
-        container = _Package(
-            arn=model_package_arn,
-            image_uri=image_uri,
-            model_data=model_data,
-            environment=environment or {},
-            kms_key=kms_key,
-        )
-        super().__init__(scope, id, [container], **model_options(locals()))
+        super().__init__(scope, id, [container_of(_Package, locals())], **model_options(locals()))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Package(BaseContainer):
-    arn: str
+    model_package_arn: str
     image_uri: str | None
 
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
@@ -177,4 +162,4 @@ class _Package(BaseContainer):
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         image = None if self.image_uri is None else Image.from_uri(host.stack_state, "image_uri", self.image_uri)
-        return Definition(image, data.data, self.environment, self.kms_key, package_arn=self.arn)
+        return Definition(image, data.data, self.environment, self.kms_key, package_arn=self.model_package_arn)

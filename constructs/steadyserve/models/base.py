@@ -8,7 +8,6 @@ from typing import Any, TypedDict, cast
 
 import jsii
 from aws_cdk import Annotations
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
@@ -25,6 +24,7 @@ from steadyserve.models.network import MANAGE_INTERFACES, connections_of, place_
 from steadyserve.models.regions import warn_if_absent
 from steadyserve.models.rendering import container_properties
 from steadyserve.s3_location import refusal_of_dynamic_reference
+from steadyserve.services import IConnectable, ec2
 from steadyserve.synthesis import StackState
 from steadyserve.tagging import apply_tags
 from steadyserve_control.spec.checks import check_count, is_token
@@ -50,7 +50,7 @@ def model_options(arguments: Mapping[str, object]) -> ModelOptions:
     return cast(ModelOptions, {name: arguments[name] for name in ModelOptions.__annotations__})
 
 
-@jsii.implements(iam.IGrantable, ec2.IConnectable)
+@jsii.implements(iam.IGrantable, IConnectable)
 class BaseModel(Construct):
     """A model that any kind of endpoint can host.
 
@@ -93,7 +93,7 @@ class BaseModel(Construct):
             check_name("model_name", self._name_prefix)
         self._tags = tags
         apply_tags(self, self._tags)
-        self._stack_state = StackState.of(scope)
+        self._stack_state = StackState.of(scope).also_of(self)
         warn_if_absent(self, "Model")
         self.containers = tuple(containers)
         self.network_isolation = network_isolation
@@ -193,8 +193,10 @@ class BaseModel(Construct):
             return self._create(scope, f"Model{self.node.addr[-8:]}{flavour}", stack_state, definitions).attr_model_name
         if any(used is stack_state for used, _ in self._names):
             return self._create(self, flavour, stack_state, definitions).attr_model_name
-        if container_properties(definitions) != container_properties(self._provisional):
-            self.resource.primary_container, self.resource.containers = container_properties(definitions)
+        if definitions != self._provisional and (
+            (fitted := container_properties(definitions)) != container_properties(self._provisional)
+        ):
+            self.resource.primary_container, self.resource.containers = fitted
         return self.model_name
 
     def _define(self, host: Host) -> list[Definition]:

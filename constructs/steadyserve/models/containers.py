@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
+from typing import Any, TypeVar
 
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import check_key, check_type, warn
@@ -18,6 +18,7 @@ from steadyserve.models.images.catalog import AwsImage, Release
 from steadyserve.models.images.ecr import Image
 from steadyserve.models.images.host_images import host_image_for
 from steadyserve.s3_location import S3Location, is_remote
+from steadyserve.services import kms
 from steadyserve_control.spec.checks import is_token
 
 __all__ = ["BaseContainer", "Container", "Definition", "Host", "Staged", "start_permissions"]
@@ -73,17 +74,28 @@ class BaseContainer:
     @property
     def has_gpu_build(self) -> bool:
         """Whether what it runs depends on the GPUs that it gets."""
-        return False
+        return isinstance(image := self._image, Release) and "gpu" in image.processors
+
+    @property
+    def _image(self) -> Release | str | None:
+        """One of AWS's images, or the URI of any other."""
+        return None
 
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
-        """Check the model's data, and upload it if it is local."""
-        if self.model_data is None or self.multi_model or is_remote(self.model_data):
-            return Staged(data=self._remote_data(scope))
-        return Staged(data=LocalModel(scope, self.model_data).upload(as_given))
+        """Check the image and the model's data, and upload the data if it is local."""
+        if isinstance(image := self._image, Release):  # Before any long packing.
+            image.warn_if_unpatched(scope)
+        local = self._local_data(scope)
+        return Staged(data=local.upload(as_given) if local else self._remote_data(scope))
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         """Fit the container to one instance type."""
         raise NotImplementedError
+
+    def _local_data(self, scope: Construct, *, single_file: bool = False) -> LocalModel | None:
+        if self.model_data is None or self.multi_model or is_remote(self.model_data):
+            return None
+        return LocalModel(scope, self.model_data, single_file=single_file)
 
     def _remote_data(self, scope: Construct, *, refuses_doubt: bool = False) -> S3Location | None:
         uri = str(self.model_data)
@@ -121,26 +133,27 @@ class Container(BaseContainer):
     image_uri: str | AwsImage
 
     @property
-    def has_gpu_build(self) -> bool:
-        """Whether what it runs depends on the GPUs that it gets."""
-        return isinstance(self.image_uri, AwsImage) and "gpu" in self.image_uri.release().processors
-
-    def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
-        """Check the image and the model's data, and upload the data if it is local."""
-        if isinstance(self.image_uri, AwsImage):
-            self.image_uri.release().warn_if_unpatched(scope)
-        return super().stage(scope, network_isolation=network_isolation)
+    def _image(self) -> Release | str:
+        return self.image_uri.release() if isinstance(self.image_uri, AwsImage) else self.image_uri
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         """Fit the container to one instance type."""
-        source = self.image_uri.release() if isinstance(self.image_uri, AwsImage) else self.image_uri
-        image, flavour, host_image = image_on(scope, host, source)
+        image, flavour, host_image = image_on(scope, host, source := self._image)
         # Those of AWS's images that come only for GPUs all serve language models.
         generates_text = isinstance(source, Release) and source.processors == {"gpu"}
         needs = Needs(startup_timeout_s=1800, least_busy=True, streams=True) if generates_text else Needs()
         return Definition(
             image, data.data, self.environment, self.kms_key, self.multi_model, None, flavour, host_image, needs=needs
         )
+
+
+_Kind = TypeVar("_Kind", bound=BaseContainer)
+
+
+def container_of(kind: type[_Kind], arguments: Mapping[str, Any], **others: Any) -> _Kind:
+    """A container from a constructor's `locals()`: each field takes the argument of its name, or one of `others`."""
+    given = {each.name: arguments[each.name] for each in fields(kind) if each.name in arguments}
+    return kind(**{**given, "environment": arguments["environment"] or {}, **others})
 
 
 def image_on(

@@ -1,4 +1,4 @@
-"""Checks a model's environment variables: SageMaker's limits, and tokens that must stay secret."""
+"""Checks a container's environment variables: SageMaker's limits, and tokens that must stay secret."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -40,6 +40,17 @@ def check_environments(environments: Sequence[Mapping[str, str]]) -> None:
             total += len(key) + size
     if total > _MAX_TOTAL_BYTES:
         raise ValueError(f"environment has {total} bytes in all; keep it to {_MAX_TOTAL_BYTES}")
+
+
+def job_environment(environment: Mapping[str, str] | None, max_length: int) -> dict[str, str] | None:
+    """A job follows a model's rules, with shorter names and values."""
+    check_environments([environment or {}])
+    for name, value in (environment or {}).items():
+        if max(len(name), 0 if is_token(value) else len(value)) > max_length:
+            raise ValueError(
+                f"environment[{name!r}] is too long; keep its name and its value to {max_length} characters each"
+            )
+    return dict(environment) if environment else None
 
 
 def check_secrets(scope: Construct, environment: Mapping[str, str], *, takes_hub_token: bool) -> None:

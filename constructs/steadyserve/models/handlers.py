@@ -74,12 +74,23 @@ class Handlers:
         scope: Construct, contract: Contract, entry_point: StrPath | None, source_dir: StrPath | None
     ) -> Handlers | None:
         """Gather handlers. With `source_dir`, `entry_point` lies inside it."""
-        if source_dir is not None:
-            entry_point = contract.entry_point if entry_point is None else entry_point
-            return _from_folder(scope, contract, Path(source_dir), Path(entry_point))
-        if entry_point is None:
+        if entry_point is None and source_dir is None:
             return None
-        return Handlers((Entry(contract.path, Path(entry_point)),), _parse_file(contract, Path(entry_point)))
+        if source_dir is not None and not Path(source_dir).is_dir():
+            raise ValueError(f"source_dir is {str(source_dir)!r}, which is no folder; give the folder of your handlers")
+        entry_point = contract.entry_point if entry_point is None else entry_point
+        path, name, entries = script_files(scope, entry_point, source_dir, CODE)
+        script = _parse_file(contract, path)
+        if source_dir is None:
+            return Handlers((Entry(contract.path, path),), script)
+        if name != contract.path:
+            if any(entry.name == contract.path for entry in entries):
+                raise ValueError(
+                    f"entry_point is {str(entry_point)!r}, but the image loads only {contract.script}, and source_dir "
+                    f"{str(source_dir)!r} has another file of that name; rename that file"
+                )
+            entries.append(Entry(contract.path, _forwarding_script(contract, name)))
+        return Handlers(tuple(entries), script)
 
     @staticmethod
     def within(source: str, files: Files, contract: Contract) -> Handlers | None:
@@ -129,23 +140,20 @@ def needs_pypi(requirements: Collection[str], environment: Collection[str]) -> b
     return not elsewhere and any(not line.startswith((".", "/")) for line in requirements)
 
 
-def _from_folder(scope: Construct, contract: Contract, folder: Path, entry_point: Path) -> Handlers:
-    if not folder.is_dir():
-        raise ValueError(f"source_dir is {str(folder)!r}, which is no folder; give the folder of your handlers")
-    path = folder / entry_point
-    script = _parse_file(contract, path)
-    entries = folder_entries(scope, folder, CODE)
-    name = next((entry.name for entry in entries if Path(str(entry.source)).samefile(path)), None)
+def script_files(
+    scope: Construct, entry_point: StrPath, source_dir: StrPath | None, prefix: str = ""
+) -> tuple[Path, str, list[Entry]]:
+    """A script's path, its name in an archive, and the archive's files: all of `source_dir`, or the script alone."""
+    path = Path(source_dir or "", entry_point)
+    if not path.is_file() or path.suffix != ".py":
+        raise ValueError(
+            f"entry_point {str(path)!r} is no Python file; give the path of one, relative to source_dir if there is one"
+        )
+    entries = [Entry(path.name, path)] if source_dir is None else folder_entries(scope, Path(source_dir), prefix)
+    name = next((entry.name for entry in entries if path.samefile(str(entry.source))), None)
     if name is None:
-        raise ValueError(f"entry_point {str(entry_point)!r} is outside source_dir {str(folder)!r}; move it inside")
-    if name != contract.path:
-        if any(entry.name == contract.path for entry in entries):
-            raise ValueError(
-                f"entry_point is {str(entry_point)!r}, but the image loads only {contract.script}, and source_dir "
-                f"{str(folder)!r} has another file of that name; rename that file"
-            )
-        entries.append(Entry(contract.path, _forwarding_script(contract, name)))
-    return Handlers(tuple(entries), script)
+        raise ValueError(f"entry_point {str(entry_point)!r} is outside source_dir {str(source_dir)!r}; move it inside")
+    return path, name, entries
 
 
 def _forwarding_script(contract: Contract, name: str) -> bytes:
@@ -160,10 +168,6 @@ def _forwarding_script(contract: Contract, name: str) -> bytes:
 
 
 def _parse_file(contract: Contract, path: Path) -> ast.Module:
-    if not path.is_file() or path.suffix != ".py":
-        raise ValueError(
-            f"entry_point {str(path)!r} is no Python file; give the path of one, relative to source_dir if there is one"
-        )
     try:
         script = ast.parse(path.read_bytes(), str(path))
     except (SyntaxError, ValueError) as error:

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from aws_cdk import aws_kms as kms
-
 from steadyserve.models.images.catalog import processor_of
 from steadyserve.models.images.ecr import Image
 from steadyserve.models.images.host_images import BEFORE_TURING, newest_host_image
 from steadyserve.permissions import Permission
 from steadyserve.s3_location import S3Location
+from steadyserve.services import kms
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.failures import known_server
 from steadyserve_control.spec.instance_types import InstanceType
-from steadyserve_control.spec.model_servers import GpuUse, ModelServer, gpu_use, server_gpu_use
+from steadyserve_control.spec.model_servers import GpuUse, gpu_use, server_gpu_use
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,10 @@ class Definition:
     needs: Needs = field(default_factory=Needs)
 
     @property
+    def image_uri(self) -> str | None:
+        return self.image.uri if self.image else None
+
+    @property
     def is_uncompressed(self) -> bool:
         """Whether `data` is a prefix whose objects are the model's files."""
         return bool(self.data and self.data.is_prefix and not self.multi_model and not self.package_arn)
@@ -120,7 +123,7 @@ class Definition:
         if self.needs.server:
             use = server_gpu_use(self.needs.server, self.environment, gpus)
             return replace(use, remedy=self.needs.why_gpus_idle or use.remedy)
-        return gpu_use(self.image.uri if self.image else "", self.environment, gpus)
+        return gpu_use(self.image_uri or "", self.environment, gpus)
 
 
 @dataclass(frozen=True)
@@ -132,48 +135,25 @@ class OnOneType:
     definitions: list[Definition]
 
 
-@dataclass(frozen=True)
 class HostedModel:
-    """A model as one endpoint uses it. Its needs hold for every type of a pool."""
+    """A model as one endpoint uses it. Its needs hold for every type of a pool.
 
-    types: Sequence[OnOneType]
+    Attributes:
+        server: The first server among its containers that is known, by its image.
+    """
 
-    @property
-    def name(self) -> str:
-        return self.types[0].name
-
-    @property
-    def definitions(self) -> list[Definition]:
-        return [definition for each in self.types for definition in each.definitions]
-
-    @property
-    def ami_version(self) -> str | None:
-        return newest_host_image(each.ami_version for each in self.definitions)
-
-    @property
-    def download_timeout_s(self) -> int | None:
-        return max(each.needs.download_timeout_s or 0 for each in self.definitions) or None
-
-    @property
-    def startup_timeout_s(self) -> int | None:
-        return max(each.needs.startup_timeout_s or 0 for each in self.definitions) or None
-
-    @property
-    def least_busy(self) -> bool:
-        return any(each.needs.least_busy for each in self.definitions)
-
-    @property
-    def streams(self) -> bool:
-        return self.definitions[-1].needs.streams
-
-    @property
-    def server(self) -> ModelServer | None:
-        """The first server among its containers that is known, by its image."""
-        return known_server(each.needs.server or (each.image.uri if each.image else None) for each in self.definitions)
-
-    @property
-    def serves_adapters(self) -> bool | None:
-        return self.definitions[0].needs.serves_adapters
+    def __init__(self, types: Sequence[OnOneType]) -> None:
+        self.types = types
+        self.name = types[0].name
+        self.definitions = [definition for each in types for definition in each.definitions]
+        self.ami_version = newest_host_image(each.ami_version for each in self.definitions)
+        self.server = known_server(each.needs.server or each.image_uri for each in self.definitions)
+        needs = [each.needs for each in self.definitions]
+        self.download_timeout_s = max(each.download_timeout_s or 0 for each in needs) or None
+        self.startup_timeout_s = max(each.startup_timeout_s or 0 for each in needs) or None
+        self.least_busy = any(each.least_busy for each in needs)
+        self.streams = needs[-1].streams
+        self.serves_adapters = needs[0].serves_adapters
 
     @property
     def fills_gpu_memory(self) -> bool:

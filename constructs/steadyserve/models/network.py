@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aws_cdk import aws_ec2 as ec2
 from constructs import Construct, DependencyGroup, IDependable
 
 from steadyserve.checks import warn
 from steadyserve.company.network import check_placement, endpoints_for, select_subnets, serve_all
 from steadyserve.permissions import Permission
+from steadyserve.services import ec2
 from steadyserve.synthesis import StackState
 
 MANAGE_INTERFACES = Permission(

@@ -28,7 +28,7 @@ def _rendered(definition: Definition) -> _Property:
         files = CfnModel.S3DataSourceProperty(s3_uri=uri, s3_data_type="S3Prefix", compression_type="None")
         uri, source = None, CfnModel.ModelDataSourceProperty(s3_data_source=files)
     return _Property(
-        image=definition.image.uri if definition.image else None,
+        image=definition.image_uri,
         model_data_url=uri,
         model_data_source=source,
         environment=environment,

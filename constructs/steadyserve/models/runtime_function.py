@@ -13,6 +13,7 @@ from steadyserve.company.functions import FunctionSetup
 from steadyserve.company.rules import rules_of
 from steadyserve.packing import asset_folder
 from steadyserve.permissions import Permission
+from steadyserve.services import lambda_
 from steadyserve.synthesis import StackState, once_per_stack
 from steadyserve_control.spec import file_formats, model_files, saved_model
 
@@ -43,8 +44,6 @@ class RuntimeFunction(Construct):
         waits: bool = False,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        from aws_cdk import aws_lambda as lambda_  # It takes seconds to load, which only its users should pay.
-
         super().__init__(scope, id)
         self._setup = FunctionSetup(self, rules_of(self), calls)
         self.role = self._setup.role

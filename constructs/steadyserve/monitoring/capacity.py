@@ -1,10 +1,12 @@
 """The running count. SageMaker publishes none, but it is the total of a metric over its value for each replica."""
 
+from __future__ import annotations
+
 from aws_cdk import Duration
-from aws_cdk import aws_cloudwatch as cloudwatch
 
 from steadyserve.monitoring.metrics import metric_of
 from steadyserve.scaling.scaling import Scaling
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind

@@ -3,12 +3,13 @@
 SageMaker creates these groups. One owned by the stack would clash with it, and vanish with a failed deployment.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_logs as logs
 from constructs import Construct, IConstruct
 
 from steadyserve.company.keys import write_encrypted_logs
@@ -16,6 +17,7 @@ from steadyserve.company.rules import Rules, retention_days, rules_of
 from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.nag import BASIC_EXECUTION, acknowledge
 from steadyserve.permissions import Permission, attach_policy
+from steadyserve.services import logs
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState, added_by, once_per_stack
 from steadyserve_control.spec.checks import is_token

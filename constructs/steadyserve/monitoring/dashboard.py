@@ -1,14 +1,14 @@
 """The graphs of one variant or component."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from aws_cdk import aws_cloudwatch as cloudwatch
+from collections.abc import Iterable, Sequence
 
 from steadyserve.controller.engines import why_unheard
 from steadyserve.monitoring.capacity import running_count
-from steadyserve.monitoring.engine_charts import engine_charts
 from steadyserve.monitoring.metrics import metric_of
 from steadyserve.monitoring.unit import WatchedUnit
+from steadyserve.services import cloudwatch
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure, find_metric
@@ -30,12 +30,7 @@ _FAILURES = (
     Measure.EXPIRED_REQUESTS,
     Measure.NO_CAPACITY,
 )
-_USAGE = {
-    Measure.CPU: ("cpu", "CPU"),
-    Measure.MEMORY: ("memory", "memory"),
-    Measure.GPU: ("gpu", "GPU"),
-    Measure.GPU_MEMORY: ("gpu_memory", "GPU memory"),
-}
+_USAGE = {Measure.CPU: "CPU", Measure.MEMORY: "memory", Measure.GPU: "GPU", Measure.GPU_MEMORY: "GPU memory"}
 
 
 def rows(unit: WatchedUnit, *, streams: bool) -> list[list[cloudwatch.IWidget]]:
@@ -48,7 +43,11 @@ def rows(unit: WatchedUnit, *, streams: bool) -> list[list[cloudwatch.IWidget]]:
         _graph(unit, "errors", _published(unit, failures)),
     ]
     second = [_utilisation(unit), _capacity(unit), *_decisions(unit)]
-    return [first, second] if why_unheard(unit.subject) else [first, second, engine_charts(unit)]
+    if why_unheard(unit.subject):
+        return [first, second]
+    from steadyserve.monitoring.engine_charts import engine_charts  # Its widget's base class loads CloudWatch's module.
+
+    return [first, second, engine_charts(unit)]
 
 
 def _published(unit: WatchedUnit, measures: Iterable[Measure]) -> list[cloudwatch.IMetric]:
@@ -58,9 +57,9 @@ def _published(unit: WatchedUnit, measures: Iterable[Measure]) -> list[cloudwatc
 def _graph(
     unit: WatchedUnit,
     title: str,
-    left: list[cloudwatch.IMetric],
+    left: Sequence[cloudwatch.IMetric],
     *,
-    right: list[cloudwatch.IMetric] | None = None,
+    right: Sequence[cloudwatch.IMetric] | None = None,
     lines: list[cloudwatch.HorizontalAnnotation] | None = None,
 ) -> cloudwatch.IWidget:
     return cloudwatch.GraphWidget(
@@ -94,7 +93,8 @@ def _utilisation(unit: WatchedUnit) -> cloudwatch.IWidget:
     if subject.kind is Kind.SERVERLESS:
         return _graph(unit, "utilisation, %", _published(unit, [Measure.MEMORY]))
 
-    def share(measure: Measure, id: str, label: str) -> cloudwatch.IMetric:
+    def share(measure: Measure) -> cloudwatch.IMetric:
+        id, label = measure.name.lower(), _USAGE[measure]
         try:
             parts = subject.devices(published_metric(subject.kind, measure))
         except ValueError:  # The count is unknown, or differs within a pool.
@@ -109,7 +109,7 @@ def _utilisation(unit: WatchedUnit) -> cloudwatch.IWidget:
         )
 
     shown = [measure for measure in _USAGE if subject.instance.has_gpu or measure in (Measure.CPU, Measure.MEMORY)]
-    return _graph(unit, "utilisation, %", [share(measure, *_USAGE[measure]) for measure in shown])
+    return _graph(unit, "utilisation, %", list(map(share, shown)))
 
 
 def _capacity(unit: WatchedUnit) -> cloudwatch.IWidget:
@@ -127,20 +127,17 @@ def _decisions(unit: WatchedUnit) -> list[cloudwatch.IWidget]:
     workload = unit.scaling.workload if unit.scaling else None
     if workload is None or not workload.publishes_metrics:
         return []
-    counts: list[cloudwatch.IMetric] = [workload.metric_desired(), workload.metric_ready()]
-    counts += [workload.metric_held_back()] if workload.limit else []
-    graphs = [_graph(unit, "controller decisions", counts, right=[workload.metric_load()])]
     if workload.observe_only:
-        both: list[cloudwatch.IMetric] = [
-            workload.metric_would_hold().with_(label="would hold"),
-            workload.metric_desired().with_(label="really ordered"),
-        ]
+        would = workload.metric_would_hold().with_(label="would hold")
+        really = workload.metric_desired().with_(label="really ordered")
         saved = workload.metric_saved().with_(label="% saved so far, if replicas carry that load")
-        graphs = [_graph(unit, "what the policy would do", both, right=[saved])]
+        graphs = [_graph(unit, "what the policy would do", [would, really], right=[saved])]
+    else:
+        counts = [workload.metric_desired(), workload.metric_ready()]
+        counts += [workload.metric_held_back()] if workload.limit else []
+        graphs = [_graph(unit, "controller decisions", counts, right=[workload.metric_load()])]
     if workload.has_latency_goal:
-        beliefs: dict[str, cloudwatch.IMetric] = {
-            name: workload.metric_belief(name).with_(label=meaning) for name, meaning in BELIEFS.items()
-        }
+        beliefs = {name: workload.metric_belief(name).with_(label=meaning) for name, meaning in BELIEFS.items()}
         allowance = beliefs.pop(ALLOWANCE)
         graphs.append(_graph(unit, "what the policy believes", list(beliefs.values()), right=[allowance]))
     return graphs

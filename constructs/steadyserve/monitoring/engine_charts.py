@@ -1,11 +1,13 @@
 """The graphs of a language model's engine. They are PromQL, for which the CDK has no widget."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from aws_cdk import Aws
-from aws_cdk import aws_cloudwatch as cloudwatch
 
 from steadyserve.monitoring.unit import WatchedUnit
+from steadyserve.services import cloudwatch
 from steadyserve_control.spec.endpoint_queries import EndpointQueries, series_of
 from steadyserve_control.spec.names import WorkloadKey
 

@@ -1,14 +1,17 @@
 """Tells a topic that an endpoint has failed, or that a change to it was rolled back. No metric shows either."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from aws_cdk import CfnResource
-from aws_cdk import aws_events as events
 from constructs import Construct
 
 from steadyserve.checks import warn
 from steadyserve.monitoring.notifications import Notifier
+from steadyserve.services import events
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState, once_per_stack
 
@@ -28,32 +31,49 @@ MAX_RESOURCES = 500
 _SHARED_RESOURCES = 3  # The rules' role and its policy, and the CDK's metadata.
 
 
-class _Watched(NamedTuple):
-    scope: Construct
-    notifier: Notifier
-    subject: ScalingSubject
-    id_groups: list[list[str]]
-
-
 def watch_failures(
     scope: Construct, notifier: Notifier, subject: ScalingSubject, resources: Sequence[CfnResource]
 ) -> None:
     """Ask for an endpoint's rules. They come last, so that they cannot take a stack past its limit of resources."""
     stack_state = StackState.of(scope)
-    stack = stack_state.stack
-    ids = [stack.resolve(resource.logical_id) for resource in resources if resource.stack is stack]
-    _watched(stack_state).append(_Watched(scope, notifier, subject, list(_in_groups(list(dict.fromkeys(ids))))))
+    stack, rules = stack_state.stack, _wanted_rules(stack_state)
+
+    def ask(id: str, source: str, detail_type: str, detail: dict[str, Any], description: str) -> None:
+        pattern = {"source": [source], "detail-type": [detail_type], "detail": detail}
+        rules.append(partial(_rule, scope, id, notifier, pattern, description))
+
+    # With the plain name, the rule need not wait for the endpoint, and sees its first start fail.
+    name = subject.physical_name or subject.endpoint_name
+    status = {
+        "EndpointName": [name if subject.resource else {"equals-ignore-case": name}],
+        "EndpointStatus": list(_BAD_STATUSES),
+    }
+    description = "The endpoint has failed, or is rolling back."
+    ask("Status", "aws.sagemaker", "SageMaker Endpoint State Change", status, description)
+
+    # SageMaker may undo an update with no status but `Updating`. CloudFormation then reports a failure.
+    ids = dict.fromkeys(stack.resolve(resource.logical_id) for resource in resources if resource.stack is stack)
+    description = "A deployment of the endpoint was rolled back."
+    for index, group in enumerate(_in_groups(ids)):
+        failed = {
+            "stack-id": [stack.stack_id],
+            "logical-resource-id": group,
+            "status-details": {"status": ["CREATE_FAILED", "UPDATE_FAILED"]},
+        }
+        id = f"Deployments{index or ''}"
+        ask(id, "aws.cloudformation", "CloudFormation Resource Status Change", failed, description)
 
 
 @once_per_stack
-def _watched(stack_state: StackState) -> list[_Watched]:
-    watched: list[_Watched] = []
-    stack_state.when_complete(lambda: _add_rules(stack_state, watched))
-    return watched
+def _wanted_rules(stack_state: StackState) -> list[Callable[[], None]]:
+    """What creates each rule of a stack. It gets all of them or none."""
+    rules: list[Callable[[], None]] = []
+    stack_state.when_complete(lambda: _add_rules(stack_state, rules))
+    return rules
 
 
-def _add_rules(stack_state: StackState, watched: Sequence[_Watched]) -> None:
-    if not _has_room(stack_state, _SHARED_RESOURCES + sum(1 + len(each.id_groups) for each in watched)):
+def _add_rules(stack_state: StackState, rules: Sequence[Callable[[], None]]) -> None:
+    if not _has_room(stack_state, _SHARED_RESOURCES + len(rules)):
         warn(
             stack_state.stack,
             "noRoomForFailureEvents",
@@ -62,9 +82,8 @@ def _add_rules(stack_state: StackState, watched: Sequence[_Watched]) -> None:
             "failure_events=False.",
         )
         return
-    for scope, notifier, subject, id_groups in watched:
-        _watch_status(scope, notifier, subject)
-        _watch_deployments(scope, notifier, id_groups)
+    for create in rules:
+        create()
 
 
 def _has_room(stack_state: StackState, needed: int) -> bool:
@@ -77,37 +96,7 @@ def _has_room(stack_state: StackState, needed: int) -> bool:
     return sum(each.stack is stack for each in resources) + needed <= limit  # Nested stacks have limits of their own.
 
 
-def _watch_status(scope: Construct, notifier: Notifier, subject: ScalingSubject) -> None:
-    # With the plain name, the rule need not wait for the endpoint, and sees its first start fail.
-    name = subject.physical_name or subject.endpoint_name
-    pattern = {
-        "source": ["aws.sagemaker"],
-        "detail-type": ["SageMaker Endpoint State Change"],
-        "detail": {
-            "EndpointName": [name if subject.resource else {"equals-ignore-case": name}],
-            "EndpointStatus": list(_BAD_STATUSES),
-        },
-    }
-    _rule(scope, "Status", notifier, pattern, "The endpoint has failed, or is rolling back.")
-
-
-def _watch_deployments(scope: Construct, notifier: Notifier, id_groups: Sequence[list[str]]) -> None:
-    """SageMaker may undo an update with no status but `Updating`. CloudFormation then reports a failure."""
-    stack = StackState.of(scope).stack
-    for index, group in enumerate(id_groups):
-        pattern = {
-            "source": ["aws.cloudformation"],
-            "detail-type": ["CloudFormation Resource Status Change"],
-            "detail": {
-                "stack-id": [stack.stack_id],
-                "logical-resource-id": group,
-                "status-details": {"status": ["CREATE_FAILED", "UPDATE_FAILED"]},
-            },
-        }
-        _rule(scope, f"Deployments{index or ''}", notifier, pattern, "A deployment of the endpoint was rolled back.")
-
-
-def _in_groups(ids: Sequence[str]) -> Iterator[list[str]]:
+def _in_groups(ids: Iterable[str]) -> Iterator[list[str]]:
     group: list[str] = []
     for id in ids:
         if len(str([*group, id])) > _ROOM_FOR_IDS:

@@ -1,14 +1,16 @@
 """Alarms on errors and latency, for rollbacks and for people."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from aws_cdk import Duration, Token
-from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.monitoring.metrics import metric_of
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import check_number, is_token
 from steadyserve_control.spec.failures import failure_counts

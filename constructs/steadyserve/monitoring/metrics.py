@@ -6,11 +6,11 @@ from difflib import get_close_matches
 from typing import Any, Protocol, TypedDict, cast
 
 from aws_cdk import Duration
-from aws_cdk import aws_cloudwatch as cloudwatch
 
 from steadyserve.checks import warn
 from steadyserve.monitoring.unit import WatchedUnit
 from steadyserve.options import keywords
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec import metrics
 from steadyserve_control.spec.metrics import Measure

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, cast
 
 from aws_cdk import Annotations, CfnResource, Duration
-from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_logs as logs
-from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from steadyserve.checks import check_type, seconds_of
@@ -23,13 +20,12 @@ from steadyserve.monitoring.metrics import metric_of
 from steadyserve.monitoring.notifications import Notifier, check_topic
 from steadyserve.monitoring.unit import WatchedUnit
 from steadyserve.options import explain_keywords
+from steadyserve.services import cloudwatch, logs, sns
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import check_number, is_token
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure
 
-AT_MAXIMUM_FOR = Duration.minutes(15)
-OLDEST_REQUEST = Duration.hours(3)
 _EXPIRY_S = 6 * 3600
 
 
@@ -73,8 +69,8 @@ class Monitoring(Construct):
         stream_error_percent: float | Literal["auto"] | None = "auto",
         latency: Duration | None = None,
         first_chunk_latency: Duration | None = None,
-        at_maximum_for: Duration | None = AT_MAXIMUM_FOR,
-        oldest_request: Duration | None = OLDEST_REQUEST,
+        at_maximum_for: Duration | Literal["auto"] | None = "auto",
+        oldest_request: Duration | Literal["auto"] | None = "auto",
         failed_requests: float | None = 1,
         controller_alarms: bool = True,
         log_retention: logs.RetentionDays | Literal["auto"] | None = "auto",
@@ -91,12 +87,8 @@ class Monitoring(Construct):
         )
         for unit in units:
             self._health.check(unit.subject.kind)
-        self._at_maximum_minutes = (
-            None if at_maximum_for is None else _minutes("at_maximum_for", at_maximum_for, 86_400)
-        )
-        self._oldest_minutes = (
-            None if oldest_request is None else _minutes("oldest_request", oldest_request, _EXPIRY_S - 60)
-        )
+        self._at_maximum_minutes = _minutes("at_maximum_for", at_maximum_for, auto=15, longest_s=86_400)
+        self._oldest_minutes = _minutes("oldest_request", oldest_request, auto=180, longest_s=_EXPIRY_S - 60)
         if failed_requests is not None:
             check_number("failed_requests", failed_requests, at_least=1, whole=True)
         for argument, value in (("controller_alarms", controller_alarms), ("failure_events", failure_events)):
@@ -181,7 +173,11 @@ class Monitoring(Construct):
             watch.alarms.append(self._notifier.notify(_lasting(watch.scope, "AtMaximum", *limit, minutes, description)))
 
 
-def _minutes(argument: str, duration: Duration, longest_s: int) -> int:
+def _minutes(argument: str, duration: Duration | Literal["auto"] | None, *, auto: int, longest_s: int) -> int | None:
+    if duration is None:
+        return None
+    if duration == "auto":
+        return auto
     seconds = seconds_of(argument, duration, 60, longest_s)
     if is_token(seconds) or seconds % 60:
         raise ValueError(f"{argument} is {duration.to_human_string()}; give a whole number of minutes, and no token")

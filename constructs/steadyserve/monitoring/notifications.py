@@ -1,22 +1,20 @@
 """Gets alarms and events to a topic: the permissions that their senders need, and room among an alarm's actions."""
 
-from typing import cast
+from __future__ import annotations
+
+from typing import Any, cast
 
 from aws_cdk import Resource
-from aws_cdk import aws_cloudwatch as cloudwatch
-from aws_cdk import aws_cloudwatch_actions as actions
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
-from aws_cdk import aws_sns as sns
 from constructs import Construct
 
-from steadyserve.checks import check_resource, warn
+from steadyserve.checks import check_resource, known_to_differ, warn
 from steadyserve.company.late_key import encrypt_when_rules_come
 from steadyserve.company.rules import rules_of
 from steadyserve.controller import Controller
 from steadyserve.permissions import Permission, grant, use_key
+from steadyserve.services import cloudwatch, cloudwatch_actions, kms, sns
 from steadyserve.synthesis import StackState, once_per_stack
-from steadyserve_control.spec.checks import is_token
 
 _CLOUDWATCH = "cloudwatch.amazonaws.com"
 _USE_KEY = ["kms:Decrypt", "kms:GenerateDataKey*"]
@@ -28,7 +26,7 @@ def check_topic(scope: Construct, topic: sns.ITopic | None) -> None:
     if topic and topic.fifo:
         raise ValueError(f"topic {topic.node.path} is a FIFO topic, which alarms cannot notify; use a standard one")
     own = StackState.of(scope).region
-    if topic and (theirs := topic.env.region) != own and not is_token(theirs) and not is_token(own):
+    if topic and known_to_differ(theirs := topic.env.region, own):
         raise ValueError(
             f"topic {topic.node.path} is in {theirs}, but an alarm in {own} can notify only its own region; "
             f"give a topic in {own}"
@@ -44,7 +42,7 @@ class Notifier:
         self._is_ours = topic is None
         if self._is_ours:
             encrypt_when_rules_come(cast(Construct, self.topic), self.topic.topic_arn)
-        self._action = actions.SnsAction(self.topic)
+        self._action = cloudwatch_actions.SnsAction(self.topic)
         self._stack_state.at_synth(lambda: self._stack_state.once(self.topic.topic_arn, self._let_cloudwatch_publish))
 
     def notify(self, alarm: cloudwatch.Alarm) -> cloudwatch.Alarm:
@@ -56,11 +54,10 @@ class Notifier:
 
         def connect() -> list[cloudwatch.Alarm]:
             # An action in another stack would make a cycle. Either way, this topic then gets alarms of its own.
-            shared = StackState.of(controller) is self._stack_state and all(map(self._has_room, controller.alarms))
-            if shared:
-                return list(map(self.notify, controller.alarms))
-            copies = controller.create_alarms(Construct(self._scope, f"Controller{controller.node.addr[-8:]}"))
-            return list(map(self.notify, copies))
+            alarms = controller.alarms
+            if StackState.of(controller) is not self._stack_state or not all(map(self._has_room, alarms)):
+                alarms = controller.create_alarms(Construct(self._scope, f"Controller{controller.node.addr[-8:]}"))
+            return list(map(self.notify, alarms))
 
         return self._stack_state.once((controller, self.topic.topic_arn), connect)
 
@@ -75,21 +72,13 @@ class Notifier:
         return rules_of(self._scope).kms_key if self._is_ours else self.topic.master_key
 
     def _let_publish(self, role: iam.Role) -> None:
-        topic, key = self.topic, self._key
-        publish = Permission(("sns:Publish",), (topic.topic_arn,))
-        grant(role, [publish, *use_key(key)])
-        if Resource.is_owned_resource(topic) and StackState.of(topic).account != self._stack_state.account:
+        topic, here = self.topic, self._stack_state
+        grant(role, [Permission(("sns:Publish",), (topic.topic_arn,)), *use_key(self._key)])
+        if Resource.is_owned_resource(topic) and StackState.of(topic).account != here.account:
             # That stack is deployed first, and a policy cannot name a role that does not exist yet.
-            ours = [iam.AccountPrincipal(self._stack_state.account)]
-            topic.add_to_resource_policy(
-                iam.PolicyStatement(actions=["sns:Publish"], resources=[topic.topic_arn], principals=ours)
-            )
-            if key:
-                through_sns = {"StringEquals": {"kms:ViaService": f"sns.{self._stack_state.region}.amazonaws.com"}}
-                key.add_to_resource_policy(
-                    iam.PolicyStatement(actions=_USE_KEY, resources=["*"], principals=ours, conditions=through_sns),
-                    True,
-                )
+            ours = iam.AccountPrincipal(here.account)
+            self._open_topic(ours, None)
+            self._open_key(ours, {"StringEquals": {"kms:ViaService": f"sns.{here.region}.amazonaws.com"}})
 
     def _has_room(self, alarm: cloudwatch.Alarm) -> bool:
         resource = alarm.node.default_child
@@ -97,7 +86,8 @@ class Notifier:
         return len(self._stack_state.stack.resolve(resource.alarm_actions) or []) < _MAX_ACTIONS
 
     def _let_cloudwatch_publish(self) -> None:
-        topic, key = self.topic, self._key
+        topic, cloudwatch_service = self.topic, iam.ServicePrincipal(_CLOUDWATCH)
+        from_here = {"StringEquals": {"aws:SourceAccount": self._stack_state.account}}
         if not Resource.is_owned_resource(topic):
             warn(
                 self._scope,
@@ -107,8 +97,8 @@ class Notifier:
             )
         # Any policy replaces SNS's default one, which is what lets CloudWatch publish to a topic that has none.
         elif topic.node.try_find_child("Policy") or StackState.of(topic).account != self._stack_state.account:
-            topic.add_to_resource_policy(self._allowing(["sns:Publish"], topic.topic_arn))
-        if key and not key.add_to_resource_policy(self._allowing(_USE_KEY, "*"), True).statement_added:
+            self._open_topic(cloudwatch_service, from_here)
+        if not self._open_key(cloudwatch_service, from_here):
             warn(
                 self._scope,
                 "topicKey",
@@ -116,13 +106,19 @@ class Notifier:
                 f"unless it allows {' and '.join(_USE_KEY)} to {_CLOUDWATCH}, which alias/aws/sns never does.",
             )
 
-    def _allowing(self, allowed: list[str], resource: str) -> iam.PolicyStatement:
-        return iam.PolicyStatement(
-            principals=[iam.ServicePrincipal(_CLOUDWATCH)],
-            actions=allowed,
-            resources=[resource],
-            conditions={"StringEquals": {"aws:SourceAccount": self._stack_state.account}},
+    def _open_topic(self, principal: iam.IPrincipal, conditions: dict[str, Any] | None) -> None:
+        self.topic.add_to_resource_policy(
+            iam.PolicyStatement(
+                principals=[principal], actions=["sns:Publish"], resources=[self.topic.topic_arn], conditions=conditions
+            )
         )
+
+    def _open_key(self, principal: iam.IPrincipal, conditions: dict[str, Any]) -> bool:
+        """Return whether the principal can use the topic's key, if there is one."""
+        if not (key := self._key):
+            return True
+        use = iam.PolicyStatement(principals=[principal], actions=_USE_KEY, resources=["*"], conditions=conditions)
+        return key.add_to_resource_policy(use, True).statement_added
 
 
 @once_per_stack

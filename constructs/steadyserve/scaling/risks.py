@@ -1,9 +1,11 @@
 """Warnings of a signal that is legal to scale on, but may not move as the user expects."""
 
-from aws_cdk import aws_cloudwatch as cloudwatch
+from __future__ import annotations
+
 from constructs import Construct
 
 from steadyserve.checks import warn
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_finite, is_token
 from steadyserve_control.spec.metrics import Measure, Metric, find_metric

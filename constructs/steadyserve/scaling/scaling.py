@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Self, cast
+from typing import Final, Self, cast
 
 from aws_cdk import Annotations, Duration, TimeZone
 from aws_cdk import aws_applicationautoscaling as appscaling
-from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.checks import check_resource, check_type, seconds_of
 from steadyserve.controller import Controller, LimitShare, Load, Workload, attach
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.scaling import risks, schedules
 from steadyserve.scaling.steps import complete_steps
 from steadyserve.scaling.target import Target, unsuitable
 from steadyserve.scaling.tracking_methods import TrackingMethods
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState
 from steadyserve_control.policy import Policy
@@ -39,6 +39,8 @@ class Scaling(TrackingMethods):
     - `disable_scale_in` lets the policy add capacity only.
 
     Attributes:
+        min_capacity: The lower bound: instances, copies of a component, or provisioned concurrency.
+        max_capacity: The upper bound. Only `auto_scale` sets the two.
         workload: The Lambda's handle on it, after `scale_with`.
         minima: The lower bound, and those that schedules set.
         scheduled_maxima: The upper bounds that schedules set.
@@ -70,7 +72,8 @@ class Scaling(TrackingMethods):
         if subject.initial_count is not None:
             check_order("initial_instance_count", subject.initial_count, "max_capacity", max_capacity)
         super().__init__(scope, id)
-        self._min_capacity, self._max_capacity = min_capacity, max_capacity
+        self.min_capacity: Final = min_capacity
+        self.max_capacity: Final = max_capacity
         self._controller = controller
         self.workload: Workload | None = None
         self.scheduled_maxima: list[float] = []
@@ -81,24 +84,19 @@ class Scaling(TrackingMethods):
         (site or StackState.of(scope)).at_synth(self._finish)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("min_capacity", "max_capacity"):
+        if name in ("min_capacity", "max_capacity") and hasattr(self, name):
             raise AttributeError(f"{name} cannot be set to {value!r} here; give it to auto_scale")
         super().__setattr__(name, value)
-
-    @property
-    def min_capacity(self) -> float:
-        """The lower bound: instances, copies of a component, or provisioned concurrency. `auto_scale` sets it."""
-        return self._min_capacity
-
-    @property
-    def max_capacity(self) -> float:
-        """The upper bound. `auto_scale` sets it."""
-        return self._max_capacity
 
     @property
     def target(self) -> appscaling.CfnScalableTarget | None:
         """The scalable target; `None` while scaling is disabled or the Lambda has it."""
         return self._target.resource
+
+    @property
+    def controller(self) -> Controller | None:
+        """The controller that runs the policy, if one does, as on Kubernetes."""
+        return self.workload.controller if self.workload else None
 
     @property
     def is_only_watched(self) -> bool:
@@ -127,21 +125,14 @@ class Scaling(TrackingMethods):
             datapoints_to_alarm: How many of those must lie in the interval; all by default.
             min_adjustment_magnitude: The least change, if changes are percentages.
         """
+        options = keywords(locals(), "steps", "adjustment_type")
         self._require_replicas("scale_on_steps")
         check_resource("metric", metric, "cloudwatch.IMetric")
         intervals = complete_steps(steps, adjustment_type)
         if cooldown is not None:
             seconds_of("cooldown", cooldown)
-        self._target.step(
-            id,
-            metric=metric,
-            scaling_steps=intervals,
-            adjustment_type=adjustment_type or appscaling.AdjustmentType.CHANGE_IN_CAPACITY,
-            cooldown=cooldown,
-            evaluation_periods=evaluation_periods,
-            datapoints_to_alarm=datapoints_to_alarm,
-            min_adjustment_magnitude=min_adjustment_magnitude,
-        )
+        adjustment_type = adjustment_type or appscaling.AdjustmentType.CHANGE_IN_CAPACITY
+        self._target.step(id, scaling_steps=intervals, adjustment_type=adjustment_type, **options)
         risks.warn_of_metric(self, self._subject, metric, None)
         return self
 
@@ -238,6 +229,7 @@ class Scaling(TrackingMethods):
                 fixed count. The Lambda gets no permission to resize.
             limit: From `SharedLimit.share`. It caps what this and other workloads of the controller hold together.
         """
+        options = keywords(locals(), "policy", "controller", "minimums")
         self._require_replicas("scale_with")
         check_type("observe_only", observe_only, bool, "True or False")
         if not observe_only:
@@ -252,14 +244,8 @@ class Scaling(TrackingMethods):
             min_capacity=self.min_capacity,
             max_capacity=self.max_capacity,
             controller=self._controller if controller is None else controller,
-            load=load,
-            max_failures=max_failures,
-            capacity_timeout=capacity_timeout,
-            metric_settle_time=metric_settle_time,
-            publish_metrics=publish_metrics,
             minimums=[*self._minimums, *minimums],
-            observe_only=observe_only,
-            limit=limit,
+            **options,
         )
         if observe_only:
             self._target.watched = True

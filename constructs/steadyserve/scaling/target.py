@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from aws_cdk import aws_applicationautoscaling as appscaling
-from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.checks import warn
 from steadyserve.instances import has_accelerators
 from steadyserve.scaling import tracking
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.kinds import NAMESPACE, Kind

@@ -1,12 +1,14 @@
 """Turns a signal, or a metric of the CDK's, into what a target tracking policy follows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from aws_cdk import Duration, Token
-from aws_cdk import aws_cloudwatch as cloudwatch
 
 from steadyserve.checks import seconds_of
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.metrics import Metric

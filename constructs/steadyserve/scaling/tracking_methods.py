@@ -1,16 +1,18 @@
 """The methods of `Scaling` that track a target. Each spells its keywords out, so that editors show them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Self
 
 from aws_cdk import Duration
-from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
 from steadyserve.checks import check_resource, raise_or_warn, warn
 from steadyserve.options import explain_keywords
 from steadyserve.scaling import risks, tracking
 from steadyserve.scaling.target import Target, unsuitable
+from steadyserve.services import cloudwatch
 from steadyserve.subject import ScalingSubject
 from steadyserve_control.spec.checks import check_number
 from steadyserve_control.spec.signals import SIGNALS

@@ -62,7 +62,9 @@ class PublishedAddress:
         if isinstance(parameter, CfnParameter):
             return parameter
         if stack is self._stack:
-            self._keep_earlier()
+            support = _support_stack(StackState.of(stack))
+            share_rules(self._scope, stack, support)
+            self._keep(support, self._id, None)
         else:
             stack.add_stack_dependency(self._stack, "It reads the address that the pipeline publishes.")
         return CfnParameter(
@@ -72,11 +74,6 @@ class PublishedAddress:
             default=self.parameter_name,
             description=f"The model that the pipeline {self._name} has published.",
         )
-
-    def _keep_earlier(self) -> None:
-        support = _support_stack(StackState.of(self._stack))
-        share_rules(self._scope, self._stack, support)
-        self._keep(support, self._id, None)
 
     def _keep(self, scope: Construct, id: str, artifacts_uri: str | None) -> Construct:
         function = RuntimeFunction(

@@ -3,15 +3,17 @@
 The CDK's own tasks have no processing job, spot training or checkpoints, so the states are written out here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from steadyserve.training.expressions import Expression, render
+from steadyserve.training.expressions import Expression
+from steadyserve.training.machine import State, retry, task
 from steadyserve.training.metrics import MetricGate
 from steadyserve.training.workspace import RUN, Workspace
 
-State = dict[str, Any]
+Jobs = dict[str, list[dict[str, Any]]]
+"""The requests of a run by their kind, `Training` or `Processing`. Several of a kind are tried in order."""
 
 _DATE = "States.ArrayGetItem(States.StringSplit($$.Execution.StartTime, 'T'), 0)"
 _RANDOM = "States.ArrayGetItem(States.StringSplit(States.UUID(), '-'), 0)"
@@ -42,39 +44,32 @@ _WHILE_IT_WAKES = {
 _SAGEMAKER_FAULTS = ("SageMaker.AmazonSageMakerException", "SageMaker.ThrottlingException")
 
 
-def retry(errors: Sequence[str], attempts: int) -> list[State]:
-    return [{"ErrorEquals": list(errors), "IntervalSeconds": 3, "BackoffRate": 2, "MaxAttempts": attempts}]
-
-
 class RunDefinition:
     """Writes the states. `function_arn` is the function of `runtime/steps.py`, which sleeps if in a VPC."""
 
-    def __init__(self, workspace: Workspace, function_arn: str, *, function_sleeps: bool = False) -> None:
-        self._retries = [*([_WHILE_IT_WAKES] if function_sleeps else []), *retry(_LAMBDA_FAULTS, 5)]
+    def __init__(self, workspace: Workspace, function_arn: str, *, function_sleeps: bool) -> None:
+        self._retries = [*([_WHILE_IT_WAKES] if function_sleeps else []), retry(_LAMBDA_FAULTS, 5)]
         self._workspace = workspace
         self._function_arn = function_arn
 
-    def build(
-        self,
-        processing: dict[str, Any] | None,
-        training: Sequence[dict[str, Any]],
-        gate: MetricGate | None,
-        handlers_uri: str | None,
-    ) -> dict[str, Any]:
-        first_job = "Process" if processing else "Train 1"
-        states = {"Name the run": self._naming(then="Stage files" if self._workspace.staged else first_job)}
-        if self._workspace.staged:
-            states["Stage files"] = self._staging(then=first_job)
-        if processing:
-            states |= self._job("Process", "Processing", processing, {"passed": "Train 1"})
-        for attempt, request in enumerate(training, 1):
-            next_type = f"Train {attempt + 1}" if attempt < len(training) else "No capacity"
+    def states(self, jobs: Jobs, gate: MetricGate | None, handlers_uri: str | None) -> dict[str, State]:
+        staged, first_job = self._workspace.staged, "Process" if "Processing" in jobs else "Train 1"
+        states = {"Name the run": self._naming(then="Stage files" if staged else first_job)}
+        if staged:
+            items = [{**vars(item), "source": item.source.uri} for item in staged]
+            states["Stage files"] = self._call("stage", {"items": items}, ResultPath=f"{RUN}.staged", Next=first_job)
+        for request in jobs.get("Processing", ()):
+            states |= self._job("Process", "Processing", request, {"passed": "Train 1"})
+        for attempt, request in enumerate(jobs["Training"], 1):
+            next_type = f"Train {attempt + 1}" if attempt < len(jobs["Training"]) else "No capacity"
             routes = {"passed": "Publish", "no capacity": next_type, **({"gated": "Gate failed"} if gate else {})}
-            states |= self._job(f"Train {attempt}", "Training", request, routes, gate=gate and asdict(gate))
-        states["Publish"] = self._publishing(handlers_uri)
+            states |= self._job(f"Train {attempt}", "Training", request, routes, gate)
+        execution = {"run": Expression("$$.Execution.Name"), "started": Expression("$$.Execution.StartTime")}
+        release = {"trained": Expression(_REVIEW), "handlers": handlers_uri, **execution}
+        states["Publish"] = self._call("publish", release, End=True)
         for name in ("Job failed", "No capacity", *(["Gate failed"] if gate else [])):
             states[name] = {"Type": "Fail", "Error": name.title().replace(" ", ""), "CausePath": f"{_REVIEW}.reason"}
-        return {"StartAt": "Name the run", "States": render(states)}
+        return states
 
     def _naming(self, then: str) -> State:
         """An execution's name may be too long for a job, hold other characters, or be used again after 90 days."""
@@ -82,36 +77,23 @@ class RunDefinition:
         folders = {field: folder.uri for field, folder in self._workspace.folders.items()}
         return {"Type": "Pass", "Parameters": {"id": run_id, **folders}, "ResultPath": RUN, "Next": then}
 
-    def _staging(self, then: str) -> State:
-        items = [
-            {"source": item.source.uri, "destination": item.destination, "unpack": item.unpack}
-            for item in self._workspace.staged
-        ]
-        return {**self._call("stage", items=items), "ResultPath": f"{RUN}.staged", "Next": then}
-
     def _job(
-        self, name: str, kind: str, request: dict[str, Any], routes: dict[str, str], **review: object
+        self, name: str, kind: str, request: dict[str, Any], routes: dict[str, str], gate: MetricGate | None = None
     ) -> dict[str, State]:
         """Run a job, review it however it ended, and branch on the verdict."""
         reviewing, branching = f"Review {name.lower()}", f"After {name.lower()}"
+        review = {"job": request[f"{kind}JobName"], "ending": Expression(_ENDING), "gate": gate and asdict(gate)}
         return {
-            name: {
-                "Type": "Task",
-                "Resource": f"arn:{self._workspace.stack_state.partition}:states:::sagemaker:create{kind}Job.sync",
-                "Parameters": request,
-                "Retry": retry(_SAGEMAKER_FAULTS, 3),
-                "Catch": [{"ErrorEquals": ["States.ALL"], "ResultPath": _ENDING, "Next": reviewing}],
-                "ResultSelector": {"finished": True},
-                "ResultPath": _ENDING,
-                "Next": reviewing,
-            },
-            reviewing: {
-                **self._call(
-                    f"review {kind.lower()}", job=request[f"{kind}JobName"], ending=Expression(_ENDING), **review
-                ),
-                "ResultPath": _REVIEW,
-                "Next": branching,
-            },
+            name: task(
+                f"arn:{self._workspace.stack_state.partition}:states:::sagemaker:create{kind}Job.sync",
+                request,
+                [retry(_SAGEMAKER_FAULTS, 3)],
+                Catch=[{"ErrorEquals": ["States.ALL"], "ResultPath": _ENDING, "Next": reviewing}],
+                ResultSelector={"finished": True},
+                ResultPath=_ENDING,
+                Next=reviewing,
+            ),
+            reviewing: self._call(f"review {kind.lower()}", review, ResultPath=_REVIEW, Next=branching),
             branching: {
                 "Type": "Choice",
                 "Choices": [
@@ -122,15 +104,5 @@ class RunDefinition:
             },
         }
 
-    def _publishing(self, handlers_uri: str | None) -> State:
-        run, started = Expression("$$.Execution.Name"), Expression("$$.Execution.StartTime")
-        call = self._call("publish", trained=Expression(_REVIEW), handlers=handlers_uri, run=run, started=started)
-        return {**call, "End": True}
-
-    def _call(self, action: str, **arguments: object) -> State:
-        return {
-            "Type": "Task",
-            "Resource": self._function_arn,
-            "Parameters": {"action": action, **arguments},
-            "Retry": self._retries,
-        }
+    def _call(self, action: str, arguments: Mapping[str, object], **fields: object) -> State:
+        return task(self._function_arn, {"action": action, **arguments}, self._retries, **fields)

@@ -5,6 +5,7 @@ from typing import Any
 
 from aws_cdk import aws_stepfunctions as sfn
 
+from steadyserve.literal_text import check_literal
 from steadyserve_control.spec.checks import is_token
 
 
@@ -26,16 +27,17 @@ def as_expression(value: object) -> Expression | None:
     return Expression(path["value.$"]) if path and "value.$" in path else None
 
 
-def render(value: Any) -> Any:
-    """Leave out the fields that are `None`, and mark those that hold an expression."""
+def render(value: Any, field: str = "the definition") -> Any:
+    """Leave out the fields that are `None`, mark those that hold an expression, and keep text literal."""
     if isinstance(value, list):
-        return [render(item) for item in value]
+        return [render(item, field) for item in value]
     if not isinstance(value, dict):
+        check_literal(f"the value for {field}", value)
         return value
     fields = {}
     for key, item in value.items():
         if expression := as_expression(item):
-            fields[f"{key}.$"] = expression.text
-        elif item is not None:
-            fields[key] = render(item)
+            key, item = f"{key}.$", expression.text
+        if item is not None:
+            fields[key] = render(item, key)
     return fields

@@ -1,6 +1,6 @@
 """A state machine whose definition is written as plain values."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,12 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
-from steadyserve.literal_text import check_literal
 from steadyserve.nag import acknowledge
 from steadyserve.permissions import Permission, grant
 from steadyserve.synthesis import StackState
+from steadyserve.training.expressions import render
+
+State = dict[str, Any]
 
 
 class Machine:
@@ -27,8 +29,9 @@ class Machine:
         acknowledge(self.state_machine, "SF1", "Step Functions keeps the full history of each run for 90 days.")
         acknowledge(self.state_machine, "SF2", "The steps run one after another, and the history times each.")
 
-    def define(self, definition: Mapping[str, Any], permissions: Iterable[Permission]) -> None:
-        _check_texts("the definition", definition)
+    def define(self, states: dict[str, State], permissions: Iterable[Permission]) -> None:
+        """It starts at the first of `states`."""
+        definition = {"StartAt": next(iter(states)), "States": render(states)}
         self.resource.definition_string = Stack.of(self.resource).to_json_string(definition)
         grant(self.state_machine.role, permissions)
 
@@ -58,14 +61,12 @@ class _RequestTags:
         return [{"Key": key, "Value": value} for key, value in sorted(tags.items())]
 
 
-def _check_texts(field: str, value: object) -> None:
-    check_literal(f"the value for {field}", value)
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            _check_texts(key, item)
-    elif isinstance(value, list):
-        for item in value:
-            _check_texts(field, item)
+def task(resource: str, parameters: dict[str, Any], retries: list[State], **fields: Any) -> State:
+    return {"Type": "Task", "Resource": resource, "Parameters": parameters, "Retry": retries, **fields}
+
+
+def retry(errors: Sequence[str], attempts: int) -> State:
+    return {"ErrorEquals": list(errors), "IntervalSeconds": 3, "BackoffRate": 2, "MaxAttempts": attempts}
 
 
 def describe_jobs(stack_state: StackState, kind: str, name: str) -> Permission:

@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import jsii
 from aws_cdk import Duration, Fn, RemovalPolicy
@@ -23,11 +23,11 @@ from steadyserve import packing
 from steadyserve.company.rules import rules_of, when_rules_come
 from steadyserve.models.artifacts.remote_handlers import model_bucket
 from steadyserve.models.base import model_options
-from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole
+from steadyserve.models.containers import container_of
 from steadyserve.models.frameworks.batching import Batching
 from steadyserve.models.frameworks.tensorflow import HANDLERS
 from steadyserve.models.handlers import Handlers, StrPath
-from steadyserve.models.network import MANAGE_INTERFACES, connections_of, place_in_vpc
+from steadyserve.models.network import connections_of
 from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission, grant, use_key
@@ -37,7 +37,7 @@ from steadyserve.tagging import apply_tags
 from steadyserve.training import trained_model
 from steadyserve.training.address import PublishedAddress, top_stack
 from steadyserve.training.channels import Inputs
-from steadyserve.training.definition import RunDefinition
+from steadyserve.training.definition import Jobs, RunDefinition
 from steadyserve.training.distribution import Distribution
 from steadyserve.training.machine import Machine, describe_jobs, run_jobs
 from steadyserve.training.metrics import MetricGate
@@ -45,15 +45,13 @@ from steadyserve.training.options import TrainingOptions
 from steadyserve.training.processing import Processing
 from steadyserve.training.training_job import training_requests
 from steadyserve.training.triggers import NewDataTrigger, ScheduleTrigger
-from steadyserve.training.workspace import Workspace, folder_of
+from steadyserve.training.workspace import Workspace
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.names import LISTING_VERSION, PIPELINE_LISTINGS
 from steadyserve_control.spec.signatures import ConstructorSignature
 
 # A job's name has 63 characters, and adds "-2026-12-25-1a2b3c4d-1" to the pipeline's.
 _MAX_NAME_LENGTH = 41
-# The request of the processing job, if any, and those of the training jobs.
-_Jobs = tuple[dict[str, Any] | None, list[dict[str, Any]]]
 
 
 @jsii.implements(iam.IGrantable, ec2.IConnectable)
@@ -166,29 +164,14 @@ class TrainingPipeline(Construct):
             output_path = f"s3://{self.bucket.bucket_name}"
         self._runs = Machine(self, "StateMachine")
         self.state_machine = self._runs.state_machine
-        stack_state = StackState.of(self)
-        network = place_in_vpc(self, vpc, vpc_subnets, security_groups, min_zones=1)
-        execution = ExecutionRole(self, stack_state, role)
-        execution.allow([PUBLISH_METRICS, *use_key(kms_key), *([MANAGE_INTERFACES] if network else [])])
-        self._workspace = workspace = Workspace(
-            scope=self,
-            stack_state=stack_state,
-            name=self.pipeline_name,
-            output=folder_of("output_path", output_path),
-            execution=execution,
-            network=network,
-            kms_key=kms_key,
-            volume_kms_key=volume_kms_key or kms_key,
-            framework_version=framework_version,
-            image_uri=image_uri,
-            tags=self._runs.tags,
-        )
+        workspace = Workspace(self, self.pipeline_name, output_path, kms_key, self._runs.tags, options)
+        self._workspace, self._options = workspace, options
         self.role = workspace.execution.role
 
-        def write_jobs() -> _Jobs:
+        def write_jobs() -> Jobs:
             workspace.staged.clear()
-            training = training_requests(workspace, entry_point, instance_type, options)
-            return processing.request(workspace) if processing else None, training
+            jobs = {"Training": training_requests(workspace, entry_point, instance_type, options)}
+            return {**jobs, "Processing": [processing.request(workspace)]} if processing else jobs
 
         jobs = write_jobs()
         counts = (instance_count, processing.instance_count if processing else 1)
@@ -199,8 +182,7 @@ class TrainingPipeline(Construct):
         self._address = PublishedAddress(self, self.pipeline_name, self._artifacts.uri)
         self.address_parameter_name = self._address.parameter_name
         self._packed = packing.upload_entries(self, self._handlers.entries) if self._handlers else None
-        self._gate, self._kinds = gate, ["Training", *(["Processing"] if processing else [])]
-        self._steps = self._create_function()
+        self._steps = self._create_function(jobs)
         self.function = self._steps.function
         self._define_run(jobs)
         self.state_machine.node.add_dependency(self.role)
@@ -253,19 +235,15 @@ class TrainingPipeline(Construct):
         scope = scope or self
         workspace = self._workspace
         if framework_version is None and image_uri is None:
-            framework_version = trained_model.serving_version(scope, workspace.framework_version)
+            framework_version = trained_model.serving_version(scope, self._options["framework_version"])
         stand_in = trained_model.fallback_location(scope, fallback, self._handlers)
         locate = trained_model.locator(scope, self._address, stand_in)
-        container = trained_model.PublishedContainer(
+        container = container_of(
+            trained_model.PublishedContainer,
+            locals(),
             locate=locate,
             packed_handlers=self._handlers,
             model_data=locate(StackState.of(scope)).uri,
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment or {},
-            batching=batching,
             kms_key=workspace.kms_key,
         )
         tags = {**self._tags, **(tags or {})}
@@ -301,7 +279,7 @@ class TrainingPipeline(Construct):
         folder = f"/{self.pipeline_name}/models/"
         return replace(published, path=Fn.select(0, Fn.split(folder, published.path)) + folder, is_prefix=True)
 
-    def _create_function(self) -> RuntimeFunction:
+    def _create_function(self, jobs: Jobs) -> RuntimeFunction:
         workspace = self._workspace
         environment = {
             "ARTIFACTS": self._artifacts.uri,
@@ -316,15 +294,15 @@ class TrainingPipeline(Construct):
             calls=("s3", "sagemaker.api", "ssm"),
             moves_archives=True,
             environment=environment,
-            permissions=self._function_permissions(),
+            permissions=self._function_permissions(jobs),
         )
 
-    def _function_permissions(self) -> list[Permission]:
+    def _function_permissions(self, jobs: Jobs) -> list[Permission]:
         workspace, stack_state = self._workspace, self._workspace.stack_state
         assets = filter(None, [*(item.source for item in workspace.staged), self._packed])
         runs = workspace.runs_in(workspace.output)
         return [
-            *(describe_jobs(stack_state, kind, workspace.name) for kind in self._kinds),
+            *(describe_jobs(stack_state, kind, workspace.name) for kind in jobs),
             *(Permission(("s3:GetObject",), (asset.objects_arn(stack_state.partition),)) for asset in assets),
             *runs.allow(stack_state.partition, "s3:GetObject", *(WRITE_OBJECTS if workspace.staged else ())),
             *workspace.own.allow(stack_state.partition, "s3:GetObject", *WRITE_OBJECTS),
@@ -332,23 +310,24 @@ class TrainingPipeline(Construct):
             self._address.access(self),
         ]
 
-    def _define_run(self, jobs: _Jobs) -> None:
+    def _define_run(self, jobs: Jobs) -> None:
         workspace, function_arn = self._workspace, self.function.function_arn
         run = RunDefinition(workspace, function_arn, function_sleeps=rules_of(self).network is not None)
         permissions = [Permission(("lambda:InvokeFunction",), (function_arn,))]
-        for kind in self._kinds:
+        for kind in jobs:
             permissions += run_jobs(workspace.stack_state, kind, workspace.name, self.role.role_arn)
-        self._runs.define(run.build(*jobs, self._gate, self._packed.uri if self._packed else None), permissions)
+        handlers_uri = self._packed.uri if self._packed else None
+        self._runs.define(run.states(jobs, self._options["gate"], handlers_uri), permissions)
 
-    def _follow(self, key: kms.IKey | None, write_jobs: Callable[[], _Jobs]) -> None:
+    def _follow(self, key: kms.IKey | None, write_jobs: Callable[[], Jobs]) -> None:
         """Write the run again, under rules that came after the pipeline."""
         workspace = self._workspace
         if key and self.bucket and not workspace.kms_key:
-            workspace.kms_key, workspace.volume_kms_key = key, workspace.volume_kms_key or key
+            workspace.kms_key = key
             workspace.execution.allow(use_key(key))
             self.function.add_environment("KMS_KEY", key.key_arn)
-        self._define_run(write_jobs())
-        self._steps.allow(self._function_permissions())
+        self._define_run(jobs := write_jobs())
+        self._steps.allow(self._function_permissions(jobs))
 
     def _let_decrypt(self, model: trained_model.TrainedModel) -> None:
         """The model, and any function that copies it, find the bucket by an address that names no key."""

@@ -6,16 +6,15 @@ from typing import Any
 
 from aws_cdk import Duration
 
-from steadyserve import packing
 from steadyserve.checks import seconds_of
 from steadyserve.instances import resolve_instance
+from steadyserve.models.environment import job_environment
 from steadyserve.models.execution_role import write_logs
 from steadyserve.models.handlers import StrPath
 from steadyserve.training.channels import Inputs, channels_of, check_channel_names
-from steadyserve.training.environment import job_environment
 from steadyserve.training.expressions import Expression, as_expression
 from steadyserve.training.scripts import Script
-from steadyserve.training.workspace import DEFAULT_MAX_RUN_S, Workspace
+from steadyserve.training.workspace import DEFAULT_MAX_RUN_S, MAX_VOLUME_GB, Workspace
 from steadyserve_control.spec.checks import check_number
 
 _ROOT = "/opt/ml/processing"
@@ -73,11 +72,10 @@ class Processing:
 
     def request(self, workspace: Workspace) -> dict[str, Any]:
         """Check the settings, and return the request that creates the processing job."""
-        script = Script.of(workspace.scope, self.entry_point, self.source_dir)
-        workspace.check_requirements(script, self.environment)
+        script = workspace.script(self.entry_point, self.source_dir, self.environment)
         instance = resolve_instance(workspace.scope, self.instance_type, use="processing")
         check_number("instance_count", self.instance_count, at_least=1, at_most=100, whole=True)
-        check_number("volume_size_gb", self.volume_size_gb, at_least=1, at_most=16_384, whole=True)
+        check_number("volume_size_gb", self.volume_size_gb, at_least=1, at_most=MAX_VOLUME_GB, whole=True)
         max_run = DEFAULT_MAX_RUN_S if self.max_run is None else seconds_of("max_run", self.max_run, 1, _MAX_RUN_S)
         workspace.execution.allow([write_logs(workspace.stack_state, "/aws/sagemaker/ProcessingJobs")])
         outputs = [
@@ -98,12 +96,7 @@ class Processing:
             "ProcessingInputs": self._inputs(workspace, script),
             "ProcessingOutputConfig": {"Outputs": outputs, "KmsKeyId": workspace.output_key},
             "ProcessingResources": {
-                "ClusterConfig": {
-                    "InstanceType": self.instance_type,
-                    "InstanceCount": self.instance_count,
-                    "VolumeSizeInGB": self.volume_size_gb,
-                    "VolumeKmsKeyId": workspace.volume_key(instance),
-                }
+                "ClusterConfig": workspace.cluster(instance, self.instance_count, self.volume_size_gb)
             },
             "StoppingCondition": {"MaxRuntimeInSeconds": max_run},
             "Environment": job_environment(self.environment, _MAX_TEXT_LENGTH),
@@ -120,8 +113,7 @@ class Processing:
                 raise ValueError(f"inputs[{name!r}] has an input_mode or content_type; processing takes neither")
             uri = channel.locate(workspace, f"inputs[{name!r}]", f"raw/{name}")
             inputs.append(_input(name, uri, channel.distribution_type))
-        code = workspace.code(packing.upload_entries(workspace.scope, script.entries), "processing")
-        return [*inputs, _input(_CODE, code, "FullyReplicated")]
+        return [*inputs, _input(_CODE, workspace.code(script, "processing"), "FullyReplicated")]
 
     def _checked_arguments(self) -> list[str]:
         if isinstance(self.arguments, str) or len(self.arguments) > _MAX_ARGUMENTS:

@@ -8,8 +8,8 @@ from pathlib import Path
 from constructs import Construct
 
 from steadyserve.checks import warn
-from steadyserve.models.handlers import StrPath
-from steadyserve.packing import Entry, folder_entries
+from steadyserve.models.handlers import StrPath, script_files
+from steadyserve.packing import Entry
 
 # What the training toolkit accepts.
 _NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9._+/-]*")
@@ -30,16 +30,7 @@ class Script:
                 f"source_dir is {str(source_dir)!r}, which is no folder; give the local folder of your script "
                 f"(a relative path starts at {Path.cwd()})"
             )
-        path = Path(source_dir or "", entry_point)
-        if not path.is_file() or path.suffix != ".py":
-            raise ValueError(
-                f"entry_point {str(path)!r} is no Python file; "
-                "give the path of one, relative to source_dir if there is one"
-            )
-        entries = [Entry(path.name, path)] if source_dir is None else folder_entries(scope, Path(source_dir))
-        name = next((entry.name for entry in entries if path.samefile(str(entry.source))), None)
-        if name is None:
-            raise ValueError(f"entry_point {str(entry_point)!r} is outside source_dir {str(source_dir)!r}; move it in")
+        path, name, entries = script_files(scope, entry_point, source_dir)
         if not _NAME.fullmatch(name):
             raise ValueError(f"entry_point is {name!r}, which SageMaker cannot start; use letters, digits and ._+-/")
         try:

@@ -5,21 +5,19 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from steadyserve import packing
 from steadyserve.checks import seconds_of, warn
 from steadyserve.instances import resolve_instance
+from steadyserve.models.environment import job_environment
 from steadyserve.models.execution_role import write_logs
 from steadyserve.models.handlers import StrPath
 from steadyserve.s3_location import is_remote
 from steadyserve.training import hyperparameters
 from steadyserve.training.channels import channels_of, check_channel_names
 from steadyserve.training.distribution import Distribution
-from steadyserve.training.environment import job_environment
 from steadyserve.training.expressions import Expression
 from steadyserve.training.metrics import metric_definitions_of
 from steadyserve.training.options import TrainingOptions
-from steadyserve.training.scripts import Script
-from steadyserve.training.workspace import DEFAULT_MAX_RUN_S, Workspace, folder_of
+from steadyserve.training.workspace import DEFAULT_MAX_RUN_S, MAX_VOLUME_GB, Workspace, folder_of
 from steadyserve_control.spec.checks import check_number, check_order, is_token
 
 MAX_INSTANCE_TYPES = 9  # A job's name ends in one digit.
@@ -34,19 +32,18 @@ def training_requests(
 ) -> list[dict[str, Any]]:
     """The requests to try, in order."""
     instances = [resolve_instance(workspace.scope, name, use="training") for name in _type_names(instance_type)]
-    count, volume_size = options.get("instance_count", 1), options.get("volume_size_gb", 30)
-    check_number("instance_count", count, at_least=1, whole=True)
-    check_number("volume_size_gb", volume_size, at_least=1, at_most=16_384, whole=True)
+    check_number("instance_count", options["instance_count"], at_least=1, whole=True)
+    check_number("volume_size_gb", options["volume_size_gb"], at_least=1, at_most=MAX_VOLUME_GB, whole=True)
     workspace.execution.allow([write_logs(workspace.stack_state, "/aws/sagemaker/TrainingJobs")])
     images = [workspace.image(instance) for instance in instances]
-    metrics = metric_definitions_of(options.get("metric_definitions") or {}, options.get("gate"))
+    metrics = metric_definitions_of(options["metric_definitions"] or {}, options["gate"])
     shared = {
         "RoleArn": workspace.execution.arn,
         "StoppingCondition": _stopping_condition(options),
-        "EnableManagedSpotTraining": options.get("use_spot_instances") or None,
+        "EnableManagedSpotTraining": options["use_spot_instances"] or None,
         "RetryStrategy": _retry_strategy(options),
         "CheckpointConfig": _checkpoints(workspace, options),
-        "Environment": job_environment(options.get("environment"), _MAX_ENVIRONMENT_LENGTH),
+        "Environment": job_environment(options["environment"], _MAX_ENVIRONMENT_LENGTH),
         "ProfilerConfig": _profiler(workspace, options),
         "OutputDataConfig": {"S3OutputPath": workspace.output.uri, "KmsKeyId": workspace.output_key},
         "VpcConfig": workspace.vpc_config,
@@ -63,12 +60,7 @@ def training_requests(
                 "MetricDefinitions": metrics,
                 "EnableSageMakerMetricsTimeSeries": True,
             },
-            "ResourceConfig": {
-                "InstanceType": instance.name,
-                "InstanceCount": count,
-                "VolumeSizeInGB": volume_size,
-                "VolumeKmsKeyId": workspace.volume_key(instance),
-            },
+            "ResourceConfig": workspace.cluster(instance, options["instance_count"], options["volume_size_gb"]),
             "HyperParameters": hyperparameters.encode({**settings, "sagemaker_job_name": name}),
             "InputDataConfig": channels,
             **shared,
@@ -89,9 +81,8 @@ def _type_names(instance_type: str | Sequence[str]) -> Sequence[str]:
 
 def _script_settings(workspace: Workspace, entry_point: StrPath, options: TrainingOptions) -> dict[str, object]:
     """The user's hyperparameters, and those that tell the toolkit what to run and how."""
-    script = Script.of(workspace.scope, entry_point, options.get("source_dir"))
-    workspace.check_requirements(script, options.get("environment"))
-    settings = dict(options.get("hyperparameters") or {})
+    script = workspace.script(entry_point, options["source_dir"], options["environment"])
+    settings = dict(options["hyperparameters"] or {})
     hyperparameters.check_names(settings)
     distribution = _distribution(workspace, options)
     model_dir = _model_dir(workspace, options, distribution)
@@ -107,14 +98,14 @@ def _script_settings(workspace: Workspace, entry_point: StrPath, options: Traini
         **settings,
         **(distribution.hyperparameters if distribution else {}),
         "sagemaker_program": script.name,
-        "sagemaker_submit_directory": workspace.code(packing.upload_entries(workspace.scope, script.entries), "source"),
+        "sagemaker_submit_directory": workspace.code(script, "source"),
         "sagemaker_region": workspace.stack_state.region,
         "sagemaker_container_log_level": logging.INFO,
     }
 
 
 def _distribution(workspace: Workspace, options: TrainingOptions) -> Distribution | None:
-    distribution, count = options.get("distribution"), options.get("instance_count", 1)
+    distribution, count = options["distribution"], options["instance_count"]
     if distribution is not None and not isinstance(distribution, Distribution):
         raise ValueError(
             f"distribution is {distribution!r}, but a job has exactly one strategy; "
@@ -132,7 +123,7 @@ def _distribution(workspace: Workspace, options: TrainingOptions) -> Distributio
 def _model_dir(
     workspace: Workspace, options: TrainingOptions, distribution: Distribution | None
 ) -> str | Expression | None:
-    model_dir = options.get("model_dir")
+    model_dir = options["model_dir"]
     if model_dir is False:
         return None
     if model_dir is None:
@@ -145,7 +136,7 @@ def _model_dir(
 
 
 def _channels(workspace: Workspace, options: TrainingOptions) -> list[dict[str, Any]] | None:
-    given, processing = channels_of(options.get("inputs")), options.get("processing")
+    given, processing = channels_of(options["inputs"]), options["processing"]
     processed = processing.channels(workspace) if processing else {}
     argument = "inputs (with the outputs of processing)" if processing else "inputs"
     check_channel_names(argument, [*given, *processed], _MAX_CHANNELS)
@@ -166,13 +157,13 @@ def _channel(name: str, uri: str | Expression, distribution_type: str) -> dict[s
 
 
 def _stopping_condition(options: TrainingOptions) -> dict[str, float]:
-    given = options.get("max_run")
+    given = options["max_run"]
     max_run = DEFAULT_MAX_RUN_S if given is None else seconds_of("max_run", given, 1, _MAX_RUN_S)
     condition = {"MaxRuntimeInSeconds": max_run}
-    if (max_pending := options.get("max_pending")) is not None:
+    if (max_pending := options["max_pending"]) is not None:
         condition["MaxPendingTimeInSeconds"] = seconds_of("max_pending", max_pending, 1800, _MAX_RUN_S)
-    max_wait = options.get("max_wait")
-    if not options.get("use_spot_instances"):
+    max_wait = options["max_wait"]
+    if not options["use_spot_instances"]:
         if max_wait is not None:
             raise ValueError("max_wait is given, but only spot jobs wait; set use_spot_instances=True, or leave it out")
         return condition
@@ -184,25 +175,25 @@ def _stopping_condition(options: TrainingOptions) -> dict[str, float]:
 
 
 def _retry_strategy(options: TrainingOptions) -> dict[str, int] | None:
-    attempts = options.get("max_retry_attempts")
+    attempts = options["max_retry_attempts"]
     if attempts is not None:
         check_number("max_retry_attempts", attempts, at_least=0, at_most=30, whole=True)
     return {"MaximumRetryAttempts": attempts} if attempts else None
 
 
 def _checkpoints(workspace: Workspace, options: TrainingOptions) -> dict[str, Any] | None:
-    uri, path = options.get("checkpoint_s3_uri"), options.get("checkpoint_local_path")
+    uri, path = options["checkpoint_s3_uri"], options["checkpoint_local_path"]
     if path is not None and not is_token(path) and not (isinstance(path, str) and path.startswith("/")):
         raise ValueError(
             f"checkpoint_local_path is {path!r}; give a path in the container, such as '/opt/ml/checkpoints'"
         )
     if uri is None:
-        if options.get("share_checkpoints"):
+        if options["share_checkpoints"]:
             raise ValueError("share_checkpoints is set, but checkpoint_s3_uri is not; give the prefix that runs share")
-        wanted = path is not None or options.get("use_spot_instances")
+        wanted = path is not None or options["use_spot_instances"]
         return {"S3Uri": workspace.in_run("checkpoints"), "LocalPath": path} if wanted else None
     folder = folder_of("checkpoint_s3_uri", uri)
-    if options.get("share_checkpoints"):
+    if options["share_checkpoints"]:
         workspace.allow_writing(folder)
         return {"S3Uri": uri, "LocalPath": path}
     # SageMaker restores whatever lies under the prefix, so a shared one would resume the last run's finished model.
@@ -212,7 +203,7 @@ def _checkpoints(workspace: Workspace, options: TrainingOptions) -> dict[str, An
 
 def _profiler(workspace: Workspace, options: TrainingOptions) -> dict[str, Any] | None:
     """Nothing by default: some regions refuse any `ProfilerConfig`."""
-    disable = options.get("disable_profiler")
+    disable = options["disable_profiler"]
     if disable is None:
         return None
     return {"DisableProfiler": True} if disable else {"S3OutputPath": workspace.output.uri}

@@ -18,9 +18,8 @@ from steadyserve.literal_text import check_literal, literal_in_policy
 from steadyserve.nag import BASIC_EXECUTION, acknowledge
 from steadyserve.permissions import Permission, use_key
 from steadyserve.synthesis import StackState, added_by
-from steadyserve.training.definition import retry
 from steadyserve.training.expressions import Expression, render
-from steadyserve.training.machine import Machine
+from steadyserve.training.machine import Machine, State, retry, task
 from steadyserve.training.workspace import Workspace
 from steadyserve_control.spec.checks import is_token
 
@@ -78,16 +77,10 @@ class NewDataTrigger(Construct):
         super().__init__(scope, id)
         marker = f"{workspace.own.path}uploads/{self.node.addr}"
         waiter = Machine(self, "Waiter")
+        marker_arn = f"arn:{workspace.stack_state.partition}:s3:::{literal_in_policy(marker)}"
         waiter.define(
             _waiting(workspace, marker.partition("/")[2], quiet_s, runs),
-            [
-                Permission(
-                    ("s3:GetObject", "s3:PutObject"),
-                    (f"arn:{workspace.stack_state.partition}:s3:::{literal_in_policy(marker)}",),
-                ),
-                *use_key(workspace.kms_key),
-                runs.may_start,
-            ],
+            [Permission(("s3:GetObject", "s3:PutObject"), (marker_arn,)), *use_key(workspace.kms_key), runs.may_start],
         )
         _send_events(self, bucket)
         detail = {"bucket": {"name": [bucket.bucket_name]}, "object": {"key": [{"prefix": prefix}]} if prefix else None}
@@ -105,32 +98,30 @@ class NewDataTrigger(Construct):
         )
 
 
-def _waiting(workspace: Workspace, key: str, quiet_s: float, runs: Machine) -> dict[str, Any]:
-    def task(resource: str, parameters: dict[str, Any], **fields: Any) -> dict[str, Any]:
-        arn = f"arn:{workspace.stack_state.partition}:states:::{resource}"
-        # Many uploads at once are throttled, so the retries are spread out.
-        retries = [{**retry(["States.TaskFailed"], 6)[0], "JitterStrategy": "FULL"}]
-        return {"Type": "Task", "Resource": arn, "Parameters": parameters, "Retry": retries, **fields}
+def _waiting(workspace: Workspace, key: str, quiet_s: float, runs: Machine) -> dict[str, State]:
+    service = f"arn:{workspace.stack_state.partition}:states:::"
+    # Many uploads at once are throttled, so the retries are spread out.
+    retries = [{**retry(["States.TaskFailed"], 6), "JitterStrategy": "FULL"}]
 
-    def etag_to(path: str) -> dict[str, Any]:
-        return {"ResultSelector": {"ETag": Expression("$.ETag")}, "ResultPath": path}
+    def etag_of(action: str, request: dict[str, Any], path: str, then: str) -> State:
+        etag = {"ETag": Expression("$.ETag")}
+        return task(f"{service}aws-sdk:s3:{action}", request, retries, ResultSelector=etag, ResultPath=path, Next=then)
 
     marker = {"Bucket": workspace.output.bucket, "Key": key}
     mark = {**marker, "Body": Expression("$$.Execution.Id")}
     start = {"StateMachineArn": runs.state_machine.state_machine_arn, "Input": {"trigger": "new data"}}
-    states = {
-        "Mark": task("aws-sdk:s3:putObject", mark, **etag_to("$.written"), Next="Wait for more"),
+    return {
+        "Mark": etag_of("putObject", mark, "$.written", then="Wait for more"),
         "Wait for more": {"Type": "Wait", "Seconds": quiet_s, "Next": "Read the mark"},
-        "Read the mark": task("aws-sdk:s3:headObject", marker, **etag_to("$.found"), Next="Still the last?"),
+        "Read the mark": etag_of("headObject", marker, "$.found", then="Still the last?"),
         "Still the last?": {
             "Type": "Choice",
             "Choices": [{"Variable": "$.found.ETag", "StringEqualsPath": "$.written.ETag", "Next": "Start a run"}],
             "Default": "Leave it to a later upload",
         },
-        "Start a run": task("states:startExecution", start, End=True),
+        "Start a run": task(f"{service}states:startExecution", start, retries, End=True),
         "Leave it to a later upload": {"Type": "Succeed"},
     }
-    return {"StartAt": "Mark", "States": render(states)}
 
 
 def _refuse_loop(workspace: Workspace, bucket: s3.IBucket, prefix: str) -> None:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from steadyserve.models.execution_role import ExecutionRole
-from steadyserve.models.handlers import PYPI_DOWNLOAD, needs_pypi, requirements_in
+from steadyserve import packing
+from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole
+from steadyserve.models.handlers import PYPI_DOWNLOAD, StrPath, needs_pypi, requirements_in
 from steadyserve.models.images.catalog import Release
 from steadyserve.models.images.ecr import Image
-from steadyserve.models.network import Network
-from steadyserve.permissions import Permission
+from steadyserve.models.network import MANAGE_INTERFACES, place_in_vpc
+from steadyserve.permissions import Permission, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
 from steadyserve.synthesis import StackState
 from steadyserve.training.expressions import Expression, as_expression
@@ -23,9 +24,13 @@ from steadyserve.training.scripts import Script
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.instance_types import InstanceType
 
+if TYPE_CHECKING:
+    from steadyserve.training.options import TrainingOptions
+
 # A run keeps its own values under this field, beside the execution's input.
 RUN = "$.steadyserve"
 DEFAULT_MAX_RUN_S = 24 * 3600
+MAX_VOLUME_GB = 16_384
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,6 @@ class Staged:
     unpack: bool
 
 
-@dataclass
 class Workspace:
     """Jobs describe themselves against this, which grants their role what they need on the way.
 
@@ -49,23 +53,19 @@ class Workspace:
         written: Every prefix that the pipeline writes to.
     """
 
-    scope: Construct
-    stack_state: StackState
-    name: str
-    output: S3Location
-    execution: ExecutionRole
-    network: Network | None
-    kms_key: kms.IKey | None
-    volume_kms_key: kms.IKey | None
-    framework_version: str | None
-    image_uri: str | None
-    tags: Any = None
-    folders: dict[str, S3Location] = field(default_factory=dict)
-    written: list[S3Location] = field(default_factory=list)
-    staged: list[Staged] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.written.append(self.own)
+    def __init__(
+        self, scope: Construct, name: str, output_path: str, key: kms.IKey | None, tags: Any, options: TrainingOptions
+    ) -> None:
+        self.scope, self.stack_state = scope, StackState.of(scope)
+        self.name, self.kms_key, self.tags, self._options = name, key, tags, options
+        placement = options["vpc"], options["vpc_subnets"], options["security_groups"]
+        self.network = place_in_vpc(scope, *placement, min_zones=1)
+        self.execution = ExecutionRole(scope, self.stack_state, options["role"])
+        self.execution.allow([PUBLISH_METRICS, *use_key(key), *([MANAGE_INTERFACES] if self.network else [])])
+        self.output = folder_of("output_path", output_path)
+        self.folders: dict[str, S3Location] = {}
+        self.written = [self.own]
+        self.staged: list[Staged] = []
         self.add_folder("output", self.output)
 
     @property
@@ -99,8 +99,15 @@ class Workspace:
         self.staged.append(Staged(source, self.in_run(path), unpack))
         return self.in_run(path)
 
-    def code(self, archive: S3Location, folder: str) -> str | Expression:
+    def script(self, entry_point: StrPath, source_dir: StrPath | None, environment: Mapping[str, str] | None) -> Script:
+        script = Script.of(self.scope, entry_point, source_dir)
+        if self.network and needs_pypi(requirements_in(script.entries, "requirements.txt"), environment or {}):
+            self.network.warn_if_cut_off(self.scope, [PYPI_DOWNLOAD])
+        return script
+
+    def code(self, script: Script, folder: str) -> str | Expression:
         """Where a job reads its code. The CDK's asset bucket has its own key, so with ours each run makes a copy."""
+        archive = packing.upload_entries(self.scope, script.entries)
         if self.kms_key:
             return self.stage(archive, f"{folder}/sourcedir.tar.gz", unpack=False)
         self.execution.allow(archive.allow(self.stack_state.partition, "s3:GetObject"))
@@ -108,25 +115,25 @@ class Workspace:
 
     def image(self, instance: InstanceType, image_uri: str | None = None) -> str:
         """The image for an instance type. One from the execution's input is the user's to grant."""
-        image_uri = image_uri or self.image_uri
-        if image_uri and as_expression(image_uri):
+        image_uri = image_uri or self._options["image_uri"]
+        if not image_uri:
+            release = Release.find("tensorflow", "training", self._options["framework_version"])
+            release.warn_if_unpatched(self.scope)
+            image = release.build_for(self.scope, self.stack_state, instance).image
+        elif as_expression(image_uri):
             return image_uri
-        image = (
-            Image.from_uri(self.stack_state, "image_uri", image_uri) if image_uri else self._tensorflow_image(instance)
-        )
+        else:
+            image = Image.from_uri(self.stack_state, "image_uri", image_uri)
         self.execution.allow(image.allow_pull())
         return image.uri
 
-    def check_requirements(self, script: Script, environment: Mapping[str, str] | None) -> None:
-        if self.network and needs_pypi(requirements_in(script.entries, "requirements.txt"), environment or {}):
-            self.network.warn_if_cut_off(self.scope, [PYPI_DOWNLOAD])
-
-    def volume_key(self, instance: InstanceType) -> str | None:
-        """SageMaker refuses a key for local disks, which their hardware encrypts."""
-        if self.volume_kms_key is None or instance.local_storage:
-            return None
-        self.execution.allow([Permission(("kms:CreateGrant", "kms:DescribeKey"), (self.volume_kms_key.key_arn,))])
-        return self.volume_kms_key.key_arn
+    def cluster(self, instance: InstanceType, count: int, volume_size_gb: int) -> dict[str, Any]:
+        """A job's instances. SageMaker refuses a key for local disks, which their hardware encrypts."""
+        cluster = {"InstanceType": instance.name, "InstanceCount": count, "VolumeSizeInGB": volume_size_gb}
+        if (key := self._options["volume_kms_key"] or self.kms_key) and not instance.local_storage:
+            self.execution.allow([Permission(("kms:CreateGrant", "kms:DescribeKey"), (key.key_arn,))])
+            cluster["VolumeKmsKeyId"] = key.key_arn
+        return cluster
 
     @property
     def output_key(self) -> str | None:
@@ -137,11 +144,6 @@ class Workspace:
         if self.network is None:
             return None
         return {"Subnets": self.network.subnet_ids, "SecurityGroupIds": self.network.security_group_ids}
-
-    def _tensorflow_image(self, instance: InstanceType) -> Image:
-        release = Release.find("tensorflow", "training", self.framework_version)
-        release.warn_if_unpatched(self.scope)
-        return release.build_for(self.scope, self.stack_state, instance).image
 
 
 def folder_of(argument: str, uri: str) -> S3Location:

@@ -177,8 +177,8 @@ def called_services(*paths):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and re.match(r"steadyserve\.\w+\.runtime\.", node.module or ""):
                 found |= called_services(module_path(node.module))
-            elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "client":
-                found.add(vpc_endpoint_of(node.args[0].value))
+            elif isinstance(node, ast.Call) and re.search(r"\b_?client$", ast.unparse(node.func)):
+                found |= {vpc_endpoint_of(each.value) for each in node.args[:1] if isinstance(each, ast.Constant)}
             elif isinstance(node, ast.Constant) and node.value == "ResponseURL":
                 found.add("s3")
     return found

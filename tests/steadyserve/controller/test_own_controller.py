@@ -56,8 +56,10 @@ def test_it_may_be_given_to_auto_scale_as_on_kubernetes(stack):
     scaling = endpoint(stack).auto_scale(max_capacity=4, controller=mine)
     with pytest.raises(ValueError, match="give it in one place"):
         scaling.scale_with(POLICY, controller=other)
+    assert scaling.controller is None
     workload = scaling.scale_with(POLICY)
     assert workload.controller is mine and workload.scaling is scaling
+    assert scaling.controller is mine
 
 
 def test_one_that_is_given_to_auto_scale_needs_a_policy(stack):

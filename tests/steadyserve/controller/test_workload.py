@@ -64,10 +64,24 @@ def test_utilisation_knows_the_devices(load, devices):
     assert settings_of(stack).load.devices == devices
 
 
-def test_a_queue_is_granted():
+def test_sqs_queue_is_a_factory_on_the_class_and_the_queue_on_a_load(stack):
+    jobs = sqs.Queue(stack, "Jobs")
+    assert Load.sqs_queue(jobs) == Load.sqs_queue(queue=jobs) == Load.queue(jobs)
+    assert Load.sqs_queue(jobs).sqs_queue is jobs
+    assert Load.cpu().sqs_queue is None
+
+
+def test_calls_of_scale_with_can_be_chained(stack):
+    workload = scale(stack)
+    assert workload.scale_with(Hysteresis(target=70), load=Load.cpu()) is workload
+    assert [one.load.source for one in settings_of(stack).each_policy] == ["in_flight", "cpu"]
+
+
+@pytest.mark.parametrize("factory", [Load.queue, Load.sqs_queue], ids=["queue", "sqs_queue"])
+def test_a_queue_is_granted(factory):
     stack = new_stack(env=ENV)
     arn = "arn:aws:sqs:us-east-1:123456789012:jobs"
-    scale(stack, load=Load.queue(sqs.Queue.from_queue_arn(stack, "Jobs", arn)))
+    scale(stack, load=factory(sqs.Queue.from_queue_arn(stack, "Jobs", arn)))
     url = settings_of(stack, {"AWS::URLSuffix": "amazonaws.com"}).load.queue_url
     assert url == "https://sqs.us-east-1.amazonaws.com/123456789012/jobs"
     assert ("sqs:GetQueueAttributes", arn) in controller_grants(template_of(stack))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from os import PathLike
 
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from aws_cdk.aws_sagemaker import CfnInferenceComponent
 from constructs import Construct
 
@@ -18,6 +17,7 @@ from steadyserve.models.language.adapters import check_adapter
 from steadyserve.models.language.engine_options import options_in
 from steadyserve.permissions import Permission, grant
 from steadyserve.s3_location import S3Location, is_remote
+from steadyserve.services import kms
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.model_files import Files

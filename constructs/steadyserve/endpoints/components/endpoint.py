@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import warn
@@ -30,6 +29,7 @@ from steadyserve.models.regions import warn_if_absent
 from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import Permission
 from steadyserve.scaling.scaling import Scaling
+from steadyserve.services import kms
 from steadyserve_control.spec.checks import check_order, is_token
 from steadyserve_control.spec.kinds import Kind
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
@@ -20,6 +19,7 @@ from steadyserve.models.execution_role import PUBLISH_METRICS, ExecutionRole, wr
 from steadyserve.models.images.host_images import newest_host_image
 from steadyserve.models.network import MANAGE_INTERFACES
 from steadyserve.permissions import Permission
+from steadyserve.services import kms
 from steadyserve_control.spec.checks import check_number, check_order
 from steadyserve_control.spec.log_groups import endpoint_log_group
 

@@ -7,7 +7,6 @@ from typing import Any, TypedDict
 
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from aws_cdk.aws_sagemaker import CfnInferenceComponent
 from constructs import Construct
 
@@ -24,8 +23,9 @@ from steadyserve.instances import has_accelerators
 from steadyserve.models.base import BaseModel
 from steadyserve.models.containers import Host, start_permissions
 from steadyserve.models.execution_role import write_logs
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
 from steadyserve.permissions import attach_policy
+from steadyserve.services import kms
 from steadyserve.subject import ScalingSubject
 from steadyserve.synthesis import StackState
 from steadyserve_control.spec.checks import check_number
@@ -156,9 +156,7 @@ class InferenceComponent(Construct, Scalable):
                 the dashboard shows the GPUs.
             server: What its model runs on, as for `Endpoint.from_endpoint_name`.
         """
-        return ImportedComponent(
-            scope, id, component_name=name, endpoint_name=endpoint_name, instance_type=instance_type, server=server
-        )
+        return ImportedComponent(scope, id, component_name=name, **keywords(locals(), "name"))
 
     def grant_invoke(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow requests to this component, and to no other on its endpoint. An adapter has a grant of its own."""

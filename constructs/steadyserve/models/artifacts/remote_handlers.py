@@ -8,10 +8,8 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from aws_cdk import CustomResource, Duration, RemovalPolicy
-from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sagemaker as sagemaker
 from constructs import Construct
 
@@ -23,10 +21,8 @@ from steadyserve.models.runtime_function import RuntimeFunction
 from steadyserve.nag import acknowledge
 from steadyserve.permissions import Permission, use_key
 from steadyserve.s3_location import WRITE_OBJECTS, S3Location
-from steadyserve.synthesis import StackState, once_per_stack
-
-if TYPE_CHECKING:
-    from aws_cdk import aws_s3 as s3
+from steadyserve.services import kms, s3
+from steadyserve.synthesis import StackState
 
 
 def add_handlers(
@@ -34,7 +30,7 @@ def add_handlers(
 ) -> S3Location:
     """Return where the copy will be. The original is only read."""
     stack_state = StackState.of(scope)
-    copies = _copies(stack_state)
+    copies = stack_state.once(_Copies, lambda: _Copies(stack_state))
     code = packing.upload_entries(scope, handlers.entries)
     folder = S3Location.of_prefix("copy", f"s3://{copies.bucket.bucket_name}/{scope.node.addr[-12:]}")
     # Other handlers or another source make another address, which is what replaces the model.
@@ -66,8 +62,6 @@ def add_handlers(
 
 def model_bucket(scope: Construct, id: str, removal_policy: RemovalPolicy, key: kms.IKey | None = None) -> s3.Bucket:
     """A private, encrypted bucket for model archives."""
-    from aws_cdk import aws_s3 as s3
-
     bucket = s3.Bucket(
         scope,
         id,
@@ -87,10 +81,10 @@ def model_bucket(scope: Construct, id: str, removal_policy: RemovalPolicy, key: 
 class _Copies:
     """A stack's bucket of copies. Each custom resource deletes its own, so the bucket is empty when the stack goes."""
 
-    def __init__(self, stack_state: StackState, key: kms.IKey | None) -> None:
+    def __init__(self, stack_state: StackState) -> None:
         self._stack = stack_state.stack
-        self.key = key
-        self.bucket = model_bucket(stack_state.stack, "SteadyserveModelCopies", RemovalPolicy.DESTROY, key)
+        self.key = rules_of(self._stack).kms_key
+        self.bucket = model_bucket(self._stack, "SteadyserveModelCopies", RemovalPolicy.DESTROY, self.key)
         self.writers: dict[str, CustomResource] = {}
         stack_state.at_synth(self._order_models)
 
@@ -102,8 +96,3 @@ class _Copies:
                 for container in containers:
                     if writer := self.writers.get(getattr(container, "model_data_url", "")):
                         model.node.add_dependency(writer)
-
-
-@once_per_stack
-def _copies(stack_state: StackState) -> _Copies:
-    return _Copies(stack_state, rules_of(stack_state.stack).kms_key)

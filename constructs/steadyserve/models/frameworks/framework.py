@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from constructs import Construct
 
@@ -15,21 +16,17 @@ from steadyserve.models.artifacts.remote_handlers import add_handlers
 from steadyserve.models.artifacts.upload import Layout, LocalModel, as_given
 from steadyserve.models.containers import BaseContainer, Staged, image_on
 from steadyserve.models.frameworks.hub import Hub, HubSource
-from steadyserve.models.handlers import PYPI_DOWNLOAD, Contract, Handlers, StrPath, needs_pypi
+from steadyserve.models.handlers import PYPI_DOWNLOAD, Contract, Handlers, StrPath, needs_pypi, toolkit_contract
 from steadyserve.models.hosting import Definition, Host, Needs
 from steadyserve.models.images.catalog import Release
-from steadyserve.s3_location import S3Location, is_remote
 from steadyserve_control.spec.model_files import CODE, refuse_stray_handlers
 
 Variables = Mapping[str, str]
+Version = tuple[int, ...]
 
 MODEL_FOLDER = "/opt/ml/model"
 LONGEST_REQUEST_S = "3600"
 LARGEST_REQUEST_BYTES = str(2**30)
-# Each worker loads its own copy of the model, and AWS recommends one for the few cores of a serverless endpoint.
-ONE_WORKER = {"SAGEMAKER_MODEL_SERVER_WORKERS": "1"}
-# How SageMaker's toolkits are told of a script.
-SCRIPT_MODE = {"SAGEMAKER_PROGRAM": "inference.py", "SAGEMAKER_SUBMIT_DIRECTORY": f"{MODEL_FOLDER}/code"}
 _HUB_STARTUP_S = 1200
 _MEANT_AS_HANDLERS = re.compile(rf"(.*/)?(inference\.py|{CODE}[^/]+\.py)", re.IGNORECASE)
 
@@ -42,7 +39,7 @@ class Framework:
         images: Its table in `images/tables`.
         server: Its repository, which `spec.model_servers` knows it by.
         layout: Checks a local model's files, and says where each belongs.
-        check_loadable: Given the variables, refuses a local model that the image cannot load without a `model_fn`.
+        check_loadable: Given the variables and its version, refuses a local model that needs a `model_fn` to load.
         single_file: Whether a model may be one file.
         contract: What it expects of handlers, if it takes any.
         needs_handlers: Whether it cannot start without.
@@ -59,7 +56,7 @@ class Framework:
     images: str
     server: str
     layout: Layout = as_given
-    check_loadable: Callable[[LocalModel, Variables], None] = lambda model, variables: None
+    check_loadable: Callable[[LocalModel, Variables, Version | None], None] = lambda model, variables, version: None
     single_file: bool = False
     contract: Contract | None = None
     needs_handlers: bool = False
@@ -73,13 +70,22 @@ class Framework:
     unfit_families: tuple[str, ...] = ()
 
 
+def on_toolkit(*, size_limits: Sequence[str] = (), needs_model_fn: bool = False, **row: Any) -> Framework:
+    """A framework on one of SageMaker's inference toolkits. The variables `size_limits` bound a request's size."""
+    sizes = dict.fromkeys(size_limits, LARGEST_REQUEST_BYTES)
+    return Framework(
+        contract=toolkit_contract(needs_model_fn=needs_model_fn),
+        with_handlers={"SAGEMAKER_PROGRAM": "inference.py", "SAGEMAKER_SUBMIT_DIRECTORY": f"{MODEL_FOLDER}/code"},
+        when_async={"SAGEMAKER_MODEL_SERVER_TIMEOUT": LONGEST_REQUEST_S, **sizes},
+        # Each worker loads its own copy of the model, and AWS recommends one for a serverless endpoint's few cores.
+        when_serverless={"SAGEMAKER_MODEL_SERVER_WORKERS": "1"},
+        **row,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class FrameworkContainer(BaseContainer):
-    """A model on its framework's image. A subclass adds only what data cannot say.
-
-    Attributes:
-        settings: Variables that other arguments set, each with that argument's name.
-    """
+    """A model on its framework's image. A subclass adds only what data cannot say."""
 
     framework: Framework
     framework_version: str | None = None
@@ -87,39 +93,36 @@ class FrameworkContainer(BaseContainer):
     entry_point: StrPath | None = None
     source_dir: StrPath | None = None
     hub_source: HubSource = field(default_factory=HubSource)
-    settings: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Mapping[str, tuple[str, str]]:
+        """The variables that other arguments set, each with that argument's name."""
+        hub = self.framework.hub
+        return hub.settings(self.hub_source, self.environment) if hub else {}
 
     @property
     def takes_hub_token(self) -> bool:
         """Whether the image can download a model from the Hugging Face Hub, and so takes a token for it."""
         return self.framework.hub is not None
 
-    @property
-    def has_gpu_build(self) -> bool:
-        """Whether what it runs depends on the GPUs that it gets."""
-        return isinstance(self._image, Release) and "gpu" in self._image.processors
-
     def stage(self, scope: Construct, *, network_isolation: bool) -> Staged:
         """Check the model's data and handlers, and upload those that are local."""
         if isinstance(self._image, Release):  # Before any long packing.
             self._image.warn_if_unpatched(scope)
-        downloads = self._check_source(network_isolation)
-        given = self._given_handlers(scope)
-        if self.model_data is not None and not self.multi_model and not is_remote(self.model_data):
-            local = LocalModel(scope, self.model_data, single_file=self.framework.single_file)
-            handlers = given or self._own_handlers(local)
-            if handlers is None and "SAGEMAKER_PROGRAM" not in self.environment:
-                self._warn_of_unloaded_scripts(local)
-            found = self._check_start(scope, local, handlers)
-            downloads += self._check_handlers(scope, handlers, network_isolation)
-            staged = Staged(data=local.upload(self.framework.layout, given.entries if given else ()), local=local)
+        framework, downloads = self.framework, self._check_source(network_isolation)
+        contract = framework.contract
+        handlers = given = Handlers.of(scope, contract, self.entry_point, self.source_dir) if contract else None
+        local = self._local_data(scope, single_file=framework.single_file)
+        if local and contract and not given:
+            handlers = self._own_handlers(local, contract)
+        found = self._check_start(scope, local, handlers)
+        downloads += self._check_handlers(scope, handlers, network_isolation)
+        if local:
+            staged = Staged(data=local.upload(framework.layout, given.entries if given else ()), local=local)
         else:
-            handlers = given
-            found = self._check_start(scope, None, handlers)
-            downloads += self._check_handlers(scope, handlers, network_isolation)
             staged = self._stage_remote(scope, given, network_isolation)
-        variables = {**self._handler_variables(handlers), **staged.variables, **found}
-        return replace(staged, variables=variables, downloads=downloads)
+        loads_handlers = framework.with_handlers if handlers or framework.needs_handlers else {}
+        return replace(staged, variables={**loads_handlers, **staged.variables, **found}, downloads=downloads)
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         framework, instance = self.framework, host.instance
@@ -160,19 +163,14 @@ class FrameworkContainer(BaseContainer):
         return self.image_uri
 
     @property
-    def _version(self) -> tuple[int, ...] | None:
+    def _version(self) -> Version | None:
         """Of the library or server in the image, if that is known."""
         return self._image.server_version if isinstance(self._image, Release) else None
-
-    @property
-    def _hub(self) -> Hub | None:
-        return self.framework.hub
 
     @cached_property
     def _variables(self) -> dict[str, str]:
         """What the user has set, in `environment` or through another argument."""
-        hub = self._hub
-        settings = {**(hub.settings(self.hub_source, self.environment) if hub else {}), **self._settings()}
+        settings = self.settings
         for name, (argument, value) in settings.items():
             if self.environment.get(name, value) != value:
                 if argument == "hub_token":  # The message must not repeat a token.
@@ -183,34 +181,25 @@ class FrameworkContainer(BaseContainer):
                 )
         return {**{name: value for name, (_, value) in settings.items()}, **self.environment}
 
-    def _settings(self) -> Mapping[str, tuple[str, str]]:
-        return self.settings
-
     def _check_source(self, network_isolation: bool) -> tuple[str, ...]:
-        if hub := self._hub:
+        if hub := self.framework.hub:
             return hub.check_source(self.model_data, self._variables, network_isolation=network_isolation)
         if self.model_data is None:
             raise ValueError("model_data is None; give an S3 URI, or the model's local folder or archive")
         return ()
 
-    def _given_handlers(self, scope: Construct) -> Handlers | None:
-        contract = self.framework.contract
-        return Handlers.of(scope, contract, self.entry_point, self.source_dir) if contract else None
-
-    def _own_handlers(self, model: LocalModel) -> Handlers | None:
-        if (contract := self.framework.contract) is None:
-            return None
+    def _own_handlers(self, model: LocalModel, contract: Contract) -> Handlers | None:
         refuse_stray_handlers(model.source, model.files, contract.entry_point)
-        return Handlers.within(model.source, model.files, contract)
-
-    def _warn_of_unloaded_scripts(self, model: LocalModel) -> None:
-        if self.framework.contract and (names := list(filter(_MEANT_AS_HANDLERS.fullmatch, model.files))):
+        handlers = Handlers.within(model.source, model.files, contract)
+        names = list(filter(_MEANT_AS_HANDLERS.fullmatch, model.files))
+        if names and handlers is None and "SAGEMAKER_PROGRAM" not in self.environment:
             warn(
                 model.scope,
                 "handlersNotLoaded",
                 f"{model.source} holds {', '.join(names[:5])}, which the image does not load. "
                 "If you have handlers, give their script as entry_point.",
             )
+        return handlers
 
     def _loads_by_itself(self, handlers: Handlers | None) -> bool:
         """Whether the image loads the model, and no `model_fn` of the user's."""
@@ -219,16 +208,13 @@ class FrameworkContainer(BaseContainer):
     def _check_start(self, scope: Construct, model: LocalModel | None, handlers: Handlers | None) -> Variables:
         """Object to what the image would stop on, and return any variables that prevent a stop."""
         if model and self._loads_by_itself(handlers):
-            self._check_loadable(model)
+            if self.framework.needs_handlers:
+                raise ValueError(
+                    f"{model.source} has no {CODE}inference.py with a model_fn, and the image cannot load a model by "
+                    "itself; give entry_point, a script that defines model_fn(model_dir)"
+                )
+            self.framework.check_loadable(model, self._variables, self._version)
         return {}
-
-    def _check_loadable(self, model: LocalModel) -> None:
-        if self.framework.needs_handlers:
-            raise ValueError(
-                f"{model.source} has no {CODE}inference.py with a model_fn, and the image cannot load a model by "
-                "itself; give entry_point, a script that defines model_fn(model_dir)"
-            )
-        self.framework.check_loadable(model, self._variables)
 
     def _check_handlers(self, scope: Construct, handlers: Handlers | None, network_isolation: bool) -> tuple[str, ...]:
         """Return what they download."""
@@ -248,8 +234,8 @@ class FrameworkContainer(BaseContainer):
         return (PYPI_DOWNLOAD,)
 
     def _stage_remote(self, scope: Construct, handlers: Handlers | None, network_isolation: bool) -> Staged:
-        framework = self.framework
-        data = self._remote_data(scope, refuses_doubt=framework.layout is as_given)
+        framework, saved_model = self.framework, self.framework.layout is not as_given
+        data = self._remote_data(scope, refuses_doubt=not saved_model)
         if handlers is None:
             if framework.needs_handlers and "SAGEMAKER_PROGRAM" not in self.environment:
                 warn(
@@ -265,9 +251,6 @@ class FrameworkContainer(BaseContainer):
             at_root = [replace(entry, name=entry.name.removeprefix(CODE)) for entry in handlers.entries]
             code = packing.upload_entries(scope, at_root)
             return Staged(data=data, code=code, variables={"SAGEMAKER_SUBMIT_DIRECTORY": code.uri})
-        return Staged(data=self._with_handlers(scope, data, handlers))
-
-    def _with_handlers(self, scope: Construct, data: S3Location, handlers: Handlers) -> S3Location:
         if self.multi_model:
             raise ValueError(
                 "entry_point or source_dir is given, but with multi_model there is no one archive to put it in; "
@@ -278,7 +261,4 @@ class FrameworkContainer(BaseContainer):
                 f"entry_point or source_dir is given, but model_data {data.uri!r} is a prefix, which is served as it "
                 "is; upload the handlers there yourself, or give the model as an archive or a local folder"
             )
-        return add_handlers(scope, data, handlers, self.kms_key, saved_model=self.framework.layout is not as_given)
-
-    def _handler_variables(self, handlers: Handlers | None) -> Variables:
-        return self.framework.with_handlers if handlers or self.framework.needs_handlers else {}
+        return Staged(data=add_handlers(scope, data, handlers, self.kms_key, saved_model=saved_model))

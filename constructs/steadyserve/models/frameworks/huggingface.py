@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from aws_cdk import SecretValue
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import raise_or_warn, warn
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.containers import Staged
-from steadyserve.models.frameworks import framework
+from steadyserve.models.containers import Staged, container_of
+from steadyserve.models.frameworks.framework import FrameworkContainer, Variables, on_toolkit
 from steadyserve.models.frameworks.hub import Hub, HubSource
 from steadyserve.models.frameworks.pipeline_tasks import judge_inferred_task, judge_task
 from steadyserve.models.frameworks.pretrained import check_pretrained
-from steadyserve.models.handlers import Handlers, StrPath, toolkit_contract
+from steadyserve.models.handlers import Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.options import explain_keywords
+from steadyserve.services import ec2, kms
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.signals import Objection
 
@@ -29,22 +29,22 @@ from steadyserve_control.spec.signals import Objection
 _BROKEN_ON_GPUS = ((4, 48), (5, 5, 3))
 _OWN_TRANSFORMERS = re.compile(r"-r|(.*/)?transformers(?![\w-])", re.IGNORECASE)
 
-_HUGGING_FACE = framework.Framework(
+_HUGGING_FACE = on_toolkit(
     images="huggingface",
     server="huggingface-pytorch-inference",
-    contract=toolkit_contract(needs_model_fn=False),
-    with_handlers=framework.SCRIPT_MODE,
     hub=Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_API_TOKEN"),
-    when_async={
-        "SAGEMAKER_MODEL_SERVER_TIMEOUT": framework.LONGEST_REQUEST_S,
-        "MMS_MAX_REQUEST_SIZE": framework.LARGEST_REQUEST_BYTES,
-        "MMS_MAX_RESPONSE_SIZE": framework.LARGEST_REQUEST_BYTES,
-    },
-    when_serverless=framework.ONE_WORKER,
+    size_limits=("MMS_MAX_REQUEST_SIZE", "MMS_MAX_RESPONSE_SIZE"),
 )
 
 
-class _HuggingFaceContainer(framework.FrameworkContainer):
+@dataclass(frozen=True, kw_only=True)
+class _HuggingFaceContainer(FrameworkContainer):
+    task: str | None
+
+    @property
+    def settings(self) -> Mapping[str, tuple[str, str]]:
+        return super().settings if self.task is None else {**super().settings, "HF_TASK": ("task", self.task)}
+
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         if host.on_gpu and self._version and _BROKEN_ON_GPUS[0] <= self._version <= _BROKEN_ON_GPUS[1]:
             warn(
@@ -56,9 +56,7 @@ class _HuggingFaceContainer(framework.FrameworkContainer):
             )
         return super().define(scope, host, data)
 
-    def _check_start(
-        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
-    ) -> framework.Variables:
+    def _check_start(self, scope: Construct, model: LocalModel | None, handlers: Handlers | None) -> Variables:
         if not self._loads_by_itself(handlers):
             return {}
         replaced = handlers and any(map(_OWN_TRANSFORMERS.match, handlers.requirements))
@@ -121,17 +119,6 @@ class HuggingFaceModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = _HuggingFaceContainer(
-            framework=_HUGGING_FACE,
-            model_data=model_data,
-            hub_source=HubSource(model_id, revision, hub_token),
-            settings={} if task is None else {"HF_TASK": ("task", task)},
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment or {},
-            kms_key=kms_key,
-            multi_model=multi_model,
-        )
+        source = HubSource(model_id, revision, hub_token)
+        container = container_of(_HuggingFaceContainer, locals(), framework=_HUGGING_FACE, hub_source=source)
         super().__init__(scope, id, [container], **model_options(locals()))

@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.models.base import BaseModel, model_options
+from steadyserve.models.containers import container_of
 from steadyserve.models.frameworks.framework import Framework, FrameworkContainer
 from steadyserve.models.handlers import StrPath
 from steadyserve.options import explain_keywords
+from steadyserve.services import ec2, kms
 
 
 class FrameworkModel(BaseModel):
     """A model whose framework needs no arguments of its own."""
 
     _framework: ClassVar[Framework]
-    _container: ClassVar[type[FrameworkContainer]] = FrameworkContainer
 
     @explain_keywords()
     def __init__(
@@ -58,15 +57,5 @@ class FrameworkModel(BaseModel):
 
         `BaseModel` has `model_name`, `role`, `vpc`, `vpc_subnets`, `security_groups`, `network_isolation` and `tags`.
         """
-        container = self._container(
-            framework=self._framework,
-            model_data=model_data,
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment or {},
-            kms_key=kms_key,
-            multi_model=multi_model,
-        )
+        container = container_of(FrameworkContainer, locals(), framework=self._framework)
         super().__init__(scope, id, [container], **model_options(locals()))

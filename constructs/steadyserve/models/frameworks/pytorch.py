@@ -1,14 +1,13 @@
 """PyTorch, on AWS's pytorch-inference image, which runs TorchServe."""
 
 from steadyserve.models.artifacts.upload import LocalModel
-from steadyserve.models.frameworks import framework
+from steadyserve.models.frameworks.framework import Variables, Version, on_toolkit
 from steadyserve.models.frameworks.model import FrameworkModel
-from steadyserve.models.handlers import toolkit_contract
 
 _SAVE = "write one with torch.jit.script(model).save('model.pt'), or give entry_point, a script with a model_fn"
 
 
-def _check_torchscript(model: LocalModel, variables: framework.Variables) -> None:
+def _check_torchscript(model: LocalModel, variables: Variables, version: Version | None) -> None:
     names = ["model.pt"] if "model.pt" in model.files else model.at_root(".pt", ".pth")
     if not names:
         raise model.lacks(".pt or .pth file", _SAVE, ".pt", ".pth")
@@ -23,17 +22,10 @@ def _check_torchscript(model: LocalModel, variables: framework.Variables) -> Non
 class PyTorchModel(FrameworkModel):
     """One TorchScript file, or any weights with a `model_fn` that loads them; such as `framework_version="2.6"`."""
 
-    _framework = framework.Framework(
+    _framework = on_toolkit(
         images="pytorch",
         server="pytorch-inference",
         check_loadable=_check_torchscript,
         single_file=True,
-        contract=toolkit_contract(needs_model_fn=False),
-        with_handlers=framework.SCRIPT_MODE,
-        when_async={
-            "SAGEMAKER_MODEL_SERVER_TIMEOUT": framework.LONGEST_REQUEST_S,
-            "TS_MAX_REQUEST_SIZE": framework.LARGEST_REQUEST_BYTES,
-            "TS_MAX_RESPONSE_SIZE": framework.LARGEST_REQUEST_BYTES,
-        },
-        when_serverless=framework.ONE_WORKER,
+        size_limits=("TS_MAX_REQUEST_SIZE", "TS_MAX_RESPONSE_SIZE"),
     )

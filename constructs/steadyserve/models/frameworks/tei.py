@@ -6,43 +6,44 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from aws_cdk import SecretValue
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import raise_or_warn, warn
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.containers import Staged
-from steadyserve.models.frameworks import framework, tei_loading
+from steadyserve.models.containers import Staged, container_of
+from steadyserve.models.frameworks import tei_loading
+from steadyserve.models.frameworks.framework import LARGEST_REQUEST_BYTES, MODEL_FOLDER, Framework, FrameworkContainer
 from steadyserve.models.frameworks.hub import Hub, HubSource
 from steadyserve.models.frameworks.pretrained import check_pretrained
 from steadyserve.models.handlers import Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.host_images import BEFORE_TURING
 from steadyserve.options import explain_keywords
+from steadyserve.services import ec2, kms
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.signals import Objection
 from steadyserve_control.spec.weights import SUFFIXES
 
-_HUB = Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_TOKEN", own_files=framework.MODEL_FOLDER)
+_HUB = Hub("HF_MODEL_ID", "HF_MODEL_REVISION", "HF_TOKEN", own_files=MODEL_FOLDER)
 _FIRST_WITH_HF_TOKEN = (1, 6, 1)
 _NEWEST = (99,)  # An image of the user's is judged as the newest, and never refused.
-_TEI = framework.Framework(
+_TEI = Framework(
     images="huggingface-tei",
     server="tei",
     hub=_HUB,
-    when_async={"PAYLOAD_LIMIT": framework.LARGEST_REQUEST_BYTES},
+    when_async={"PAYLOAD_LIMIT": LARGEST_REQUEST_BYTES},
     own_cuda=12.2,
     unfit_families=BEFORE_TURING,
 )
 
 
-class _TeiContainer(framework.FrameworkContainer):
+class _TeiContainer(FrameworkContainer):
     @property
-    def _hub(self) -> Hub:
-        return replace(_HUB, token_variable="HF_API_TOKEN") if self._has_old_hub_client else _HUB
+    def settings(self) -> Mapping[str, tuple[str, str]]:
+        hub = replace(_HUB, token_variable="HF_API_TOKEN") if self._has_old_hub_client else _HUB
+        return hub.settings(self.hub_source, self.environment)
 
     @property
     def _has_old_hub_client(self) -> bool:
@@ -55,9 +56,7 @@ class _TeiContainer(framework.FrameworkContainer):
                 raise ValueError(f"{data.local.source} {fault}")
         return super().define(scope, host, data)
 
-    def _check_start(
-        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
-    ) -> framework.Variables:
+    def _check_start(self, scope: Construct, model: LocalModel | None, handlers: Handlers | None) -> dict[str, str]:
         if self.model_data is None and self._has_old_hub_client:
             warn(
                 scope,
@@ -115,13 +114,6 @@ class TeiModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = _TeiContainer(
-            framework=_TEI,
-            model_data=model_data,
-            hub_source=HubSource(model_id, revision, hub_token),
-            framework_version=framework_version,
-            image_uri=image_uri,
-            environment=environment or {},
-            kms_key=kms_key,
-        )
+        source = HubSource(model_id, revision, hub_token)
+        container = container_of(_TeiContainer, locals(), framework=_TEI, hub_source=source)
         super().__init__(scope, id, [container], **model_options(locals()))

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from steadyserve.models.artifacts.upload import LocalModel
-
-Version = tuple[int, ...]
+from steadyserve.models.frameworks.framework import Version
 
 POOLING_FILE = "1_Pooling/config.json"
 # The first of AWS's images that has each.

@@ -6,22 +6,21 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import check_type, warn
 from steadyserve.models.artifacts.training_job import artifact_of
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.containers import Staged
+from steadyserve.models.containers import Staged, container_of
 from steadyserve.models.frameworks.batching import Batching
 from steadyserve.models.frameworks.framework import LONGEST_REQUEST_S, Framework, FrameworkContainer
 from steadyserve.models.frameworks.hub import HubSource
 from steadyserve.models.handlers import Contract, Handlers, StrPath
 from steadyserve.models.hosting import Definition, Host
 from steadyserve.models.images.catalog import Release
-from steadyserve.options import explain_keywords
+from steadyserve.options import explain_keywords, keywords
+from steadyserve.services import ec2, kms
 from steadyserve_control.spec.model_servers import TENSORFLOW as TF_SERVING
 from steadyserve_control.spec.saved_model import serving_layout
 
@@ -59,7 +58,6 @@ class TensorFlowContainer(FrameworkContainer):
 
     framework: Framework = field(default=_TENSORFLOW, init=False, repr=False)
     hub_source: HubSource = field(default_factory=HubSource, init=False, repr=False)
-    settings: Mapping[str, tuple[str, str]] = field(default_factory=dict, init=False, repr=False)
     batching: Batching | None = None
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
@@ -80,7 +78,9 @@ class TensorFlowContainer(FrameworkContainer):
                 )
         return super().define(scope, host, data)
 
-    def _settings(self) -> Mapping[str, tuple[str, str]]:
+    @property
+    def settings(self) -> Mapping[str, tuple[str, str]]:
+        """The variables that `batching` sets, each with that argument's name."""
         check_type("batching", self.batching, Batching, "Batching(...)")
         return {
             name: ("batching", value) for name, value in (self.batching.environment() if self.batching else {}).items()
@@ -138,18 +138,7 @@ class TensorFlowModel(BaseModel):
         network_isolation: bool = False,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        container = TensorFlowContainer(
-            model_data=model_data,
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment or {},
-            batching=batching,
-            kms_key=kms_key,
-            multi_model=multi_model,
-        )
-        super().__init__(scope, id, [container], **model_options(locals()))
+        super().__init__(scope, id, [container_of(TensorFlowContainer, locals())], **model_options(locals()))
 
     @classmethod
     def from_training_job(
@@ -180,23 +169,5 @@ class TensorFlowModel(BaseModel):
         arguments are the constructor's. Give `framework_version` or `image_uri`, and `kms_key` if the job encrypted
         its output with a key of yours.
         """
-        return cls(
-            scope,
-            id,
-            model_data=artifact_of(scope, f"{id}TrainingJob", training_job_name),
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment,
-            batching=batching,
-            kms_key=kms_key,
-            multi_model=multi_model,
-            model_name=model_name,
-            role=role,
-            vpc=vpc,
-            vpc_subnets=vpc_subnets,
-            security_groups=security_groups,
-            network_isolation=network_isolation,
-            tags=tags,
-        )
+        options = keywords(locals(), "cls", "training_job_name")
+        return cls(scope, id, model_data=artifact_of(scope, f"{id}TrainingJob", training_job_name), **options)

@@ -8,16 +8,14 @@ from dataclasses import dataclass, replace
 from os import PathLike
 
 from aws_cdk import Annotations, SecretValue
-from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
-from aws_cdk import aws_kms as kms
 from constructs import Construct
 
 from steadyserve.checks import check_type, raise_or_warn, warn
 from steadyserve.models.artifacts.upload import LocalModel
 from steadyserve.models.base import BaseModel, model_options
-from steadyserve.models.containers import Staged
-from steadyserve.models.frameworks import framework
+from steadyserve.models.containers import Staged, container_of
+from steadyserve.models.frameworks.framework import MODEL_FOLDER, Framework, FrameworkContainer, Variables, Version
 from steadyserve.models.frameworks.hub import Hub, HubSource
 from steadyserve.models.frameworks.pretrained import check_pretrained
 from steadyserve.models.handlers import REQUIREMENTS, Contract, Handlers, StrPath
@@ -27,6 +25,7 @@ from steadyserve.models.language.adapters import RANKS
 from steadyserve.models.language.engine_options import as_variables, options_in, variable
 from steadyserve.models.language.launch import gpus_on_offer, timeouts
 from steadyserve.options import explain_keywords
+from steadyserve.services import ec2, kms
 from steadyserve_control.spec.checks import check_choice
 from steadyserve_control.spec.language.checkpoint import Checkpoint, files_at, loads_mistrals_format
 from steadyserve_control.spec.language.options import is_on, number_of
@@ -38,9 +37,9 @@ from steadyserve_control.spec.weights import CONFIG
 _TOKENIZER = re.compile(r"(tokenizer|tekken|vocab)\.(json|model|txt)|\.tiktoken")
 
 
-def _check_language_model(model: LocalModel, variables: framework.Variables) -> None:
+def _check_language_model(model: LocalModel, variables: Variables, version: Version | None) -> None:
     options = options_in(variables)
-    if options.get("model") == framework.MODEL_FOLDER:
+    if options.get("model") == MODEL_FOLDER:
         check_pretrained(model, mistrals=loads_mistrals_format(model.files, options))
         if "tokenizer" not in options and not any(map(_TOKENIZER.search, model.at_root())):
             warn(
@@ -55,21 +54,27 @@ _HANDLERS = Contract(
     functions=("custom_sagemaker_invocation_handler", "custom_sagemaker_ping_handler"),
     prelude="import os\nimport sys\n\nsys.path.append(os.path.dirname(os.path.abspath(__file__)))",
 )
-_VLLM = framework.Framework(
+_VLLM = Framework(
     images="vllm-server",
     server="vllm",
     check_loadable=_check_language_model,
     contract=_HANDLERS,
     with_handlers={"CUSTOM_SCRIPT_FILENAME": _HANDLERS.path},
-    hub=Hub(variable("model"), variable("revision"), "HF_TOKEN", own_files=framework.MODEL_FOLDER),
+    hub=Hub(variable("model"), variable("revision"), "HF_TOKEN", own_files=MODEL_FOLDER),
     own_cuda=13,
     unfit_families=BEFORE_TURING,
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class _VllmContainer(framework.FrameworkContainer):
+class _VllmContainer(FrameworkContainer):
     config: Files
+    engine_options: Mapping[str, object] | None
+
+    @property
+    def settings(self) -> Mapping[str, tuple[str, str]]:
+        flags = as_variables(self.engine_options or {})
+        return {**super().settings, **{name: ("engine_options", value) for name, value in flags.items()}}
 
     def define(self, scope: Construct, host: Host, data: Staged) -> Definition:
         definition = super().define(scope, host, data)
@@ -95,17 +100,17 @@ class _VllmContainer(framework.FrameworkContainer):
             needs = replace(needs, why_gpus_idle=idle.message if idle else None)
         return replace(definition, environment=environment, needs=needs, flavour=f"Gpus{size}")
 
-    def _check_start(
-        self, scope: Construct, model: LocalModel | None, handlers: Handlers | None
-    ) -> framework.Variables:
-        found, options = super()._check_start(scope, model, handlers), options_in(self._variables)
+    def _check_start(self, scope: Construct, model: LocalModel | None, handlers: Handlers | None) -> Variables:
+        super()._check_start(scope, model, handlers)
+        options = options_in(self._variables)
         if (rank := number_of(options, "max_lora_rank")) is not None:
             check_choice("vLLM's max_lora_rank", int(rank), RANKS)
         if checkpoint := self._checkpoint(model):
             _report(scope, objections_anywhere(checkpoint, options, self._version))
             if "VLLM_ALLOW_LONG_MAX_MODEL_LEN" not in self.environment:
                 _report(scope, filter(None, [length_objection(checkpoint, options)]))
-        return found
+        # By itself, the image looks for the requirements at the model's top.
+        return {"STANDARD_PIP_ARGS": f"-r {MODEL_FOLDER}/{REQUIREMENTS}"} if handlers and handlers.requirements else {}
 
     def _checkpoint(self, model: LocalModel | None) -> Checkpoint | None:
         """A `config` stands in for a local model's own, but not for its weights."""
@@ -113,12 +118,6 @@ class _VllmContainer(framework.FrameworkContainer):
         if self.config:
             files[CONFIG] = self.config[CONFIG]
         return Checkpoint.of(model.source if model else "the folder of config", files, options_in(self._variables))
-
-    def _handler_variables(self, handlers: Handlers | None) -> framework.Variables:
-        variables = dict(super()._handler_variables(handlers))
-        if handlers and handlers.requirements:  # By itself, the image looks for that file at the model's top.
-            variables["STANDARD_PIP_ARGS"] = f"-r {framework.MODEL_FOLDER}/{REQUIREMENTS}"
-        return variables
 
 
 def _report(scope: Construct, objections: Iterable[Objection]) -> None:
@@ -179,17 +178,7 @@ class VllmModel(BaseModel):
         tags: Mapping[str, str] | None = None,
     ) -> None:
         check_type("config", config, str | PathLike, f"the path of a local copy of the model's {CONFIG}")
-        container = _VllmContainer(
-            framework=_VLLM,
-            model_data=model_data,
-            hub_source=HubSource(model_id, revision, hub_token),
-            config={} if config is None else files_at("config", config),
-            settings={name: ("engine_options", value) for name, value in as_variables(engine_options or {}).items()},
-            framework_version=framework_version,
-            image_uri=image_uri,
-            entry_point=entry_point,
-            source_dir=source_dir,
-            environment=environment or {},
-            kms_key=kms_key,
-        )
+        source = HubSource(model_id, revision, hub_token)
+        files = {} if config is None else files_at("config", config)
+        container = container_of(_VllmContainer, locals(), framework=_VLLM, hub_source=source, config=files)
         super().__init__(scope, id, [container], **model_options(locals()))

@@ -2,9 +2,8 @@
 
 from steadyserve.checks import warn
 from steadyserve.models.artifacts.upload import LocalModel
-from steadyserve.models.frameworks import framework
+from steadyserve.models.frameworks.framework import Variables, Version, on_toolkit
 from steadyserve.models.frameworks.model import FrameworkModel
-from steadyserve.models.handlers import toolkit_contract
 
 _PICKLE = b"\x80"
 # A dump of the trees, a zip, and what joblib compresses.
@@ -14,59 +13,53 @@ _UBJSON = b"{L\0\0"
 _FIRST_WITH_UBJSON, _FIRST_WITHOUT_OLD_FORMATS = (1, 6), (3, 1)
 
 
-class _XGBoostContainer(framework.FrameworkContainer):
-    def _check_loadable(self, model: LocalModel) -> None:
-        """The image loads every file at the top as a booster, and combines their answers."""
-        names = model.at_root()
-        if not names:
-            raise model.lacks("booster", _SAVE, "")
-        for name in names:
-            start = model.files[name].start
-            if start.startswith(_PICKLE):  # A pickle names its class first. The scikit-learn wrappers are no boosters.
-                loadable = b"xgboost.core" in start
-                is_old = _UBJSON not in start and (b"handle" in start or b"feature_names" in start)
-            else:  # The oldest format may have no mark.
-                is_other = start.startswith(_OTHER_STARTS) or name.endswith((".md", ".txt", ".csv", ".py"))
-                is_old = b"learner" not in start
-                loadable = not is_old or start.startswith(b"binf") or (len(names) == 1 and bool(start) and not is_other)
-            if not loadable:
-                raise ValueError(
-                    f"{model.source} holds {name!r}, which is no booster, and the image loads every file at the top "
-                    f"as one; move it to a subfolder, {_SAVE}"
-                )
-            self._warn_of_format(model, name, is_old=is_old)
-        if len(names) > 1 and "SAGEMAKER_INFERENCE_ENSEMBLE" not in self._variables:
-            message = f"The image serves {', '.join(names)} as one ensemble, and combines their answers"
-            warn(model.scope, "ensemble", message)
-
-    def _warn_of_format(self, model: LocalModel, name: str, *, is_old: bool) -> None:
-        version = self._version or _FIRST_WITHOUT_OLD_FORMATS
-        if is_old and version >= _FIRST_WITHOUT_OLD_FORMATS:
-            warn(
-                model.scope,
-                "oldBoosterFormat",
-                f"{model.source} holds {name!r}, which seems to be in the old binary format, or a pickle from before "
-                f"1.6. XGBoost reads those only up to 3.0; for a later image, {_SAVE}.",
+def _check_boosters(model: LocalModel, variables: Variables, version: Version | None) -> None:
+    """The image loads every file at the top as a booster, and combines their answers."""
+    names = model.at_root()
+    if not names:
+        raise model.lacks("booster", _SAVE, "")
+    for name in names:
+        start = model.files[name].start
+        if start.startswith(_PICKLE):  # A pickle names its class first. The scikit-learn wrappers are no boosters.
+            loadable = b"xgboost.core" in start
+            is_old = _UBJSON not in start and (b"handle" in start or b"feature_names" in start)
+        else:  # The oldest format may have no mark.
+            is_other = start.startswith(_OTHER_STARTS) or name.endswith((".md", ".txt", ".csv", ".py"))
+            is_old = b"learner" not in start
+            loadable = not is_old or start.startswith(b"binf") or (len(names) == 1 and bool(start) and not is_other)
+        if not loadable:
+            raise ValueError(
+                f"{model.source} holds {name!r}, which is no booster, and the image loads every file at the top "
+                f"as one; move it to a subfolder, {_SAVE}"
             )
-        elif _UBJSON in model.files[name].start and version < _FIRST_WITH_UBJSON:
-            message = f"{model.source} holds {name!r}, which XGBoost reads only from 1.6 on; use a later image."
-            warn(model.scope, "newBoosterFormat", message)
+        _warn_of_format(model, name, version or _FIRST_WITHOUT_OLD_FORMATS, is_old=is_old)
+    if len(names) > 1 and "SAGEMAKER_INFERENCE_ENSEMBLE" not in variables:
+        message = f"The image serves {', '.join(names)} as one ensemble, and combines their answers"
+        warn(model.scope, "ensemble", message)
+
+
+def _warn_of_format(model: LocalModel, name: str, version: Version, *, is_old: bool) -> None:
+    if is_old and version >= _FIRST_WITHOUT_OLD_FORMATS:
+        warn(
+            model.scope,
+            "oldBoosterFormat",
+            f"{model.source} holds {name!r}, which seems to be in the old binary format, or a pickle from before "
+            f"1.6. XGBoost reads those only up to 3.0; for a later image, {_SAVE}.",
+        )
+    elif _UBJSON in model.files[name].start and version < _FIRST_WITH_UBJSON:
+        message = f"{model.source} holds {name!r}, which XGBoost reads only from 1.6 on; use a later image."
+        warn(model.scope, "newBoosterFormat", message)
 
 
 class XGBoostModel(FrameworkModel):
     """A booster from `save_model`, such as with `framework_version="3.2-0"`. Handlers must define `model_fn`."""
 
-    _container = _XGBoostContainer
-    _framework = framework.Framework(
+    _framework = on_toolkit(
         images="xgboost",
         server="sagemaker-xgboost",
+        check_loadable=_check_boosters,
         single_file=True,
-        contract=toolkit_contract(needs_model_fn=True),
+        needs_model_fn=True,
         downloads_code=True,
-        with_handlers=framework.SCRIPT_MODE,
-        when_async={
-            "SAGEMAKER_MODEL_SERVER_TIMEOUT": framework.LONGEST_REQUEST_S,
-            "MAX_CONTENT_LENGTH": framework.LARGEST_REQUEST_BYTES,
-        },
-        when_serverless=framework.ONE_WORKER,
+        size_limits=("MAX_CONTENT_LENGTH",),
     )

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -222,6 +223,7 @@ def _account_at_deployment(stack_state: StackState, name: str) -> str:
     return CfnMapping(stack_state.stack, id, mapping=accounts).find_in_map(Aws.REGION, "account")
 
 
+@cache
 def _read_table(name: str) -> dict[str, dict[str, Any]]:
     table: dict[str, dict[str, Any]] = json.loads((_TABLES / f"{name}.json").read_text())
     return table

@@ -23,26 +23,21 @@ class Review:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-def review_refusal(name: str, ending: Mapping[str, str]) -> Review:
-    """Review a job that was never created. `ending` is the error that Step Functions caught."""
-    verdict: Literal["no capacity", "failed"] = "no capacity" if ending.get("Error") == _OVER_QUOTA else "failed"
-    return Review(verdict, f"SageMaker refused the job {name}: {ending.get('Cause') or ending.get('Error')}")
-
-
-def review_processing(job: Description, ending: Mapping[str, str]) -> Review:
-    name, status = job["ProcessingJobName"], job["ProcessingJobStatus"]
-    if status == "Completed":
-        return Review("passed", job=name)
+def review(
+    kind: str, name: str, job: Description | None, ending: Mapping[str, str], gate: Mapping[str, Any] | None
+) -> Review:
+    """`job` is `None` if it was never created. `ending` is the error that Step Functions caught, if any."""
+    if job is None:
+        reason = f"SageMaker refused the job {name}: {ending.get('Cause') or ending.get('Error')}"
+        return Review("no capacity" if ending.get("Error") == _OVER_QUOTA else "failed", reason)
+    status = job[f"{kind}JobStatus"]
     if status == "InProgress":
-        return _lost(name, ending)
-    details = [job[key] for key in ("FailureReason", "ExitMessage") if job.get(key)]
-    return Review("failed", f"{name} {status.lower()}: {'; '.join(details) or 'by hand, or at max_run'}")
-
-
-def review_training(job: Description, ending: Mapping[str, str], gate: Mapping[str, Any] | None) -> Review:
-    name, status = job["TrainingJobName"], job["TrainingJobStatus"]
-    if status == "InProgress":
-        return _lost(name, ending)
+        return Review("failed", f"Step Functions lost track of {name}, which is still running: {ending.get('Cause')}")
+    if kind == "Processing":
+        if status == "Completed":
+            return Review("passed", job=name)
+        details = [job[key] for key in ("FailureReason", "ExitMessage") if job.get(key)]
+        return Review("failed", f"{name} {status.lower()}: {'; '.join(details) or 'by hand, or at max_run'}")
     if status != "Completed":
         reason = f"{name} {status.lower()}: {job.get('FailureReason') or job['SecondaryStatus']}"
         return Review("no capacity" if _lacked_capacity(job) else "failed", reason)
@@ -56,10 +51,6 @@ def final_metrics(job: Description) -> dict[str, float]:
     """The metrics that ended on a number. JSON has no NaN, and no gate lets one through."""
     reported = {item["MetricName"]: item.get("Value", math.nan) for item in job.get("FinalMetricDataList", [])}
     return {name: value for name, value in reported.items() if math.isfinite(value)}
-
-
-def _lost(name: str, ending: Mapping[str, str]) -> Review:
-    return Review("failed", f"Step Functions lost track of {name}, which is still running: {ending.get('Cause')}")
 
 
 def _lacked_capacity(job: Description) -> bool:

@@ -7,15 +7,16 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import boto3
-from botocore.exceptions import ClientError
 
 from steadyserve.models.runtime.archives import bucket_and_key, encryption, reading, repack
-from steadyserve.training.runtime import review
+from steadyserve.models.runtime.find_artifact import describe_job
 from steadyserve.training.runtime.releases import Release, ReleaseLog, sortable
+from steadyserve.training.runtime.review import final_metrics, review
 
 Event = Mapping[str, Any]
 Result = dict[str, Any]
@@ -54,34 +55,15 @@ def _unpack(source: str, destination: str) -> None:
         list(pool.map(upload, filter(Path.is_file, Path(folder).rglob("*"))))
 
 
-def _review_processing(event: Event) -> Result:
-    job = _describe(boto3.client("sagemaker").describe_processing_job, ProcessingJobName=event["job"])
-    if job is None:
-        return asdict(review.review_refusal(event["job"], event["ending"]))
-    return asdict(review.review_processing(job, event["ending"]))
-
-
-def _review_training(event: Event) -> Result:
-    describe, gate = boto3.client("sagemaker").describe_training_job, event.get("gate")
-    job = _describe(describe, TrainingJobName=event["job"])
-    if job is None:
-        return asdict(review.review_refusal(event["job"], event["ending"]))
+def _review(kind: str, event: Event) -> Result:
+    job, gate = describe_job(kind, event["job"]), event.get("gate")
     # Metrics are read from the job's log, and may trail its end.
     for _ in range(_METRIC_CHECKS - 1):
-        if not gate or job["TrainingJobStatus"] != "Completed" or gate["metric"] in review.final_metrics(job):
+        if not (gate and job and job["TrainingJobStatus"] == "Completed") or gate["metric"] in final_metrics(job):
             break
         time.sleep(_METRIC_PAUSE_S)
-        job = describe(TrainingJobName=event["job"])
-    return asdict(review.review_training(job, event["ending"], gate))
-
-
-def _describe(call: Callable[..., review.Description], **name: str) -> review.Description | None:
-    try:
-        return call(**name)
-    except ClientError as error:
-        if error.response["Error"]["Code"] in ("ValidationException", "ResourceNotFound"):
-            return None
-        raise
+        job = describe_job(kind, event["job"])
+    return asdict(review(kind, event["job"], job, event["ending"], gate))
 
 
 def _publish(event: Event) -> Result:
@@ -109,8 +91,8 @@ def _kms_key() -> str | None:
 
 _ACTIONS: dict[str, Callable[[Event], Result]] = {
     "stage": _stage,
-    "review processing": _review_processing,
-    "review training": _review_training,
+    "review processing": partial(_review, "Processing"),
+    "review training": partial(_review, "Training"),
     "publish": _publish,
     "list": lambda event: {"releases": [asdict(release) for release in _log().entries()]},
     "restore": lambda event: asdict(_log().restore(event.get("to"))),
