@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from steadyserve_cli.replay.comparison import first_scored_minute
-from steadyserve_cli.simulation.contenders import FIXED, FORECAST, FORESIGHT, PEERS, Contest, built_in_policies, compare
+from steadyserve_cli.simulation.contenders import FIXED, FORECAST, FORESIGHT, PEERS, Contest, built_in_policies
 from steadyserve_cli.simulation.simulator import Fleet, default_capacity
 from steadyserve_cli.traces.files import read_trace
 
@@ -24,10 +24,11 @@ def measure(path: Path) -> tuple[list[float], float]:
     trace = read_trace(path)
     fleet = Fleet(default_capacity(trace))
     contest = Contest(trace, fleet, first_scored_minute(trace, None))
-    results = {result.name: result for result in compare(contest, built_in_policies(fleet))}
-    costs = {name: one.best.score.replica_minutes if one.within_budget else math.inf for name, one in results.items()}
+    results = {name: contest.search(make) for name, make in built_in_policies(fleet).items()}
+    results |= {FIXED: contest.fixed_fleet(), FORESIGHT: contest.foresight()}
+    costs = {name: one.score.replica_minutes if one.within_budget else math.inf for name, one in results.items()}
     best_rival = min(costs[name] for name in RIVALS)
-    return [costs[name] / best_rival for name in COLUMNS], results[FORECAST].best.score.changes_per_hour
+    return [costs[name] / best_rival for name in COLUMNS], results[FORECAST].score.changes_per_hour
 
 
 def trace_files(folder: Path) -> list[Path]:

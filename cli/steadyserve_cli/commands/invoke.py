@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steadyserve_cli.aws_options import aws_options
-from steadyserve_cli.terminal.lines import echo_json
+from steadyserve_cli.terminal.lines import ProgressLines, echo_json
 from steadyserve_cli.terminal.options import duration_option, part_options
 
 if TYPE_CHECKING:
@@ -50,7 +50,6 @@ def command(
     """
     from steadyserve_cli import operate
     from steadyserve_cli.payloads import read_payload
-    from steadyserve_cli.terminal.lines import ProgressLines
 
     if payload.startswith("s3://"):
         options["input_location"] = payload

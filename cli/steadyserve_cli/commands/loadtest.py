@@ -86,11 +86,13 @@ def command(session: Session, as_json: bool, words: tuple[str, ...], **options: 
     payloads = read_payloads(words[-1], options["content_type"], each_line=options["each_line"])
     target = _target(session, words[0], options)
     output = _output_path(options["output"], target.subject, words[-1])
-    subject = replace(target.subject, price=_price(session, target.subject, options["price"]))
-    view.echo_plan(subject, payloads, plan, sees_fleet=target.first_fleet is not None)
+    if (price := options["price"]) is None:
+        price = _list_price(session, target.subject)
+    target.subject = replace(target.subject, price=price)
+    view.echo_plan(target, payloads, plan)
     if options["dry_run"]:
         if as_json:
-            echo_json({"dry_run": True, "subject": subject, "plan": plan, "payloads": len(payloads)})
+            echo_json({"dry_run": True, "subject": target.subject, "plan": plan, "payloads": len(payloads)})
         click.echo("This was a dry run, so nothing was sent.", err=True)
         return
     if not options["yes"]:
@@ -100,12 +102,12 @@ def command(session: Session, as_json: bool, words: tuple[str, ...], **options: 
 
     def keep_step(so_far: LoadTest) -> None:
         """The file comes first, since the terminal may be gone, and the process may not live to the end."""
-        write_loadtest(replace(so_far, subject=subject), output)
+        write_loadtest(so_far, output)
         table.finished(so_far.steps[-1])
 
     search = Search(target, payloads, plan, table.sent, keep_step)
     with _stopping_on_signals(search.interrupt) as signals:
-        test = replace(search.run(), subject=subject)
+        test = search.run()
         if test.steps:
             write_loadtest(test, output)
     table.clear()
@@ -185,13 +187,11 @@ def _target(session: Session, endpoint: str, options: dict[str, Any]) -> Target:
     return find_target(session, endpoint, options=parameters, **chosen)
 
 
-def _price(session: Session, subject: Subject, given: float | None) -> float | None:
+def _list_price(session: Session, subject: Subject) -> float | None:
     """The measurement is worth having without a price."""
     from steadyserve_cli.prices import hourly_price
 
     try:
-        if given is not None:
-            return given
         if subject.instance_type and subject.region:
             return hourly_price(session, subject.instance_type, subject.region)
         reason = "what one replica costs is unknown; pass --price to see the cost of a million requests"

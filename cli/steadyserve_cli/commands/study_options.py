@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from steadyserve_cli.aws_options import account_options, one_line_errors, open_session
 from steadyserve_cli.terminal.options import PERCENT_ON_TIME, POSITIVE, Finite, Latency, pairs, zone_option
-from steadyserve_cli.traces.trace import TIME_UNITS, Hints
+from steadyserve_cli.traces.trace import TIME_UNITS, DateOrder, DecimalMark, Duplicates, Gaps, Hints, Unit
 
 if TYPE_CHECKING:
     from steadyserve_cli.replay.study import Study
@@ -28,10 +28,8 @@ FILE_OPTIONS = [
     click.option("--time-column", metavar="NAME", help="The column that holds the times."),
     click.option("--time-unit", type=click.Choice(list(TIME_UNITS)), help="Of times that count from the start."),
     click.option("--per-request", is_flag=True, help="Each row is one request."),
-    click.option(
-        "--unit", type=click.Choice(["count", "per-second", "per-minute", "counter"]), help="What the values are."
-    ),
-    click.option("--gaps", type=click.Choice(["repeat", "zero"]), help="What a missing bucket held."),
+    click.option("--unit", type=click.Choice(get_args(Unit)), help="What the values are."),
+    click.option("--gaps", type=click.Choice(get_args(Gaps)), help="What a missing bucket held."),
     click.option(
         "--where",
         multiple=True,
@@ -40,9 +38,11 @@ FILE_OPTIONS = [
         help="Read only the rows or series with this value in this column or label; * stands for any text.",
     ),
     click.option("--add-series", is_flag=True, help="Add up all the series, or all the columns of counts."),
-    click.option("--duplicates", type=click.Choice(["add", "highest"]), help="For rows with the same time."),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 01/02/2024."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, for numbers such as 1,234."),
+    click.option("--duplicates", type=click.Choice(get_args(Duplicates)), help="For rows with the same time."),
+    click.option("--date-order", type=click.Choice(get_args(DateOrder)), help="For dates such as 01/02/2024."),
+    click.option(
+        "--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, for numbers such as 1,234."
+    ),
     zone_option("UTC", "Of times that name no zone, such as Europe/Paris."),
 ]
 _OPTIONS: list[Callable[..., Any]] = [
@@ -149,7 +149,7 @@ def _check_usage(options: dict[str, Any]) -> None:
 def _take_study(options: dict[str, Any]) -> Study:
     """Build the study, and remove the options that went into it."""
     from steadyserve_cli.replay.demo import embedded_study
-    from steadyserve_cli.replay.study import Gatherer, Given
+    from steadyserve_cli.replay.study import Gatherer
     from steadyserve_control.policy import Bounds
 
     source, take = click.get_current_context().get_parameter_source, options.pop
@@ -160,10 +160,10 @@ def _take_study(options: dict[str, Any]) -> Study:
         "hints": take_hints(options),
         "bounds": Bounds(take("minimum"), take("maximum")),
         "budget": None if budget is None else budget / 100,
+        "session": functools.cache(functools.partial(open_session, take("profile"), take("region"))),
     }
-    session = functools.cache(functools.partial(open_session, take("profile"), take("region")))
-    given = Given(**{field.name: take(field.name) for field in fields(Given)})
-    return embedded_study() if is_bare else Gatherer(given, session).study()
+    gatherer = Gatherer(**{field.name: take(field.name) for field in fields(Gatherer) if field.init})
+    return embedded_study() if is_bare else gatherer.study()
 
 
 def take_hints(options: dict[str, Any]) -> Hints:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steadyserve_cli.aws_options import aws_options
-from steadyserve_cli.terminal.lines import echo_json
+from steadyserve_cli.terminal.lines import ProgressLines, echo_json
 from steadyserve_cli.terminal.options import duration_option, part_options, seconds, zone_option
 
 if TYPE_CHECKING:
@@ -94,7 +94,6 @@ def wait(session: Session, as_json: bool, endpoint: str, **options: Any) -> None
     or if the time runs out.
     """
     from steadyserve_cli import operate
-    from steadyserve_cli.terminal.lines import ProgressLines
 
     try:
         settled = operate.wait(session, endpoint, progress=ProgressLines(), **options)

@@ -1,7 +1,7 @@
 """Scans an account's endpoints. It holds one part's history at a time, and keeps only what it made of each."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 from boto3 import Session
@@ -24,7 +24,7 @@ MOST_PLOTTED = 10
 _FAILURES = (BotoCoreError, ClientError, MetricError, ValueError, LookupError)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Measured:
     """One part in a month. `replicas` is their mean, and a component's `dollars` are a share of its host's."""
 
@@ -96,7 +96,8 @@ class Scan:
         )
         if not variants or any("the inference components" in each for each in account.unread):
             raise ValueError(f"what it runs is unknown, and its status is {endpoint.status}")
-        parts = _with_components([self._measure(account, endpoint, part, cost.notes) for part in endpoint.parts])
+        parts = [self._measure(account, endpoint, part, cost.notes) for part in endpoint.parts]
+        _share_hosts(parts)
         cost.monthly_usd = _sum(each.dollars for each in parts if not each.part.is_component)
         cost.monthly_requests = round(sum(each.requests for each in parts if not each.part.shadow), 3)
         judged = [(each, each.verdict) for each in parts if each.verdict]
@@ -128,14 +129,14 @@ class Scan:
             hours = usage.busy_hours()
             price = hours and self._prices.hourly(SERVERLESS, region)
             if hours is not None and price is not None and part.memory_mb:
-                measured = replace(measured, dollars=hours * price * part.memory_mb / 1024 / months)
+                measured.dollars = hours * price * part.memory_mb / 1024 / months
                 notes += [f"The cost of {part.label} is an estimate, at ${price:g} a GB-hour of work."] * bool(hours)
         elif part.kind is not Kind.ADAPTER and usage.counts:
-            replicas = fmean(usage.counts)
-            price = replicas and self._instance_price(part, region, notes)
-            measured = replace(measured, replicas=replicas, dollars=price and price * replicas)
+            measured.replicas = fmean(usage.counts)
+            price = measured.replicas and self._instance_price(part, region, notes)
+            measured.dollars = price and price * measured.replicas
         if part.kind not in (Kind.HOST, Kind.ADAPTER):
-            measured = replace(measured, verdict=judge(account, endpoint, usage, self._terms))
+            measured.verdict = judge(account, endpoint, usage, self._terms)
         notes += usage.notes
         return measured
 
@@ -157,31 +158,24 @@ def _sum(amounts: Iterable[float | None]) -> float | None:
 
 
 def _scaled_by(part: Part, unread: list[str]) -> str:
-    has_gap = any(
-        each.startswith(("could not read the autoscaling", "could not read the controller")) for each in unread
-    )
-    if has_gap and not part.scaling:
+    gaps = ("could not read the autoscaling", "could not read the controller")
+    if not part.scaling and any(each.startswith(gaps) for each in unread):
         return UNKNOWN
     return "by SageMaker, with use" if part.kind is Kind.SERVERLESS and not part.current else set_up_in_words(part)
 
 
-def _with_components(parts: list[_Measured]) -> list[_Measured]:
+def _share_hosts(parts: list[_Measured]) -> None:
     """Share each host's cost among its components by their GPUs, and judge none whose adapters take requests."""
-
-    def settled(each: _Measured) -> _Measured:
-        if each.part.kind is not Kind.COMPONENT:
-            return each
-        if any(other.part.base == each.part.name and other.requests for other in parts):
-            return replace(each, verdict=Verdict(UNKNOWN, "its copies also serve adapters", None))
+    components = [each for each in parts if each.part.kind is Kind.COMPONENT]
+    for each in components:
         host = next((other.dollars for other in parts if other.part.key == f"variant/{each.part.host}"), None)
-        guests = [other for other in parts if other.part.kind is Kind.COMPONENT and other.part.host == each.part.host]
+        guests = [other for other in components if other.part.host == each.part.host]
         gpus = {one.part.name: max(one.part.reserved_gpus.values(), default=int(len(guests) == 1)) for one in guests}
         held = {one.part.name: (one.replicas or 0) * gpus[one.part.name] for one in guests}
-        if host is None or not (all(gpus.values()) and any(held.values())):
-            return each
-        return replace(each, dollars=host * held[each.part.name] / sum(held.values()))
-
-    return list(map(settled, parts))
+        if any(other.part.base == each.part.name and other.requests for other in parts):
+            each.verdict = Verdict(UNKNOWN, "its copies also serve adapters", None)
+        elif host is not None and all(gpus.values()) and any(held.values()):
+            each.dollars = host * held[each.part.name] / sum(held.values())
 
 
 def _removal(account: Account, endpoint: Endpoint, part: Part | None) -> list[str]:

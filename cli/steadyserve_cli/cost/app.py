@@ -10,11 +10,9 @@ from boto3 import Session
 from botocore.exceptions import NoRegionError
 
 from steadyserve_cli.operate.account import Account
-from steadyserve_cli.operate.preflight.assembly import read_assembly
-from steadyserve_cli.operate.preflight.bill import count_range
-from steadyserve_cli.operate.preflight.checking import check_parameters, with_parameters
-from steadyserve_cli.operate.preflight.plan import TARGET, Plan, PlannedEndpoint, types_of
-from steadyserve_cli.operate.preflight.templates import COMPONENT, ENDPOINT, NESTED_STACK, Stack, UndeployedStack
+from steadyserve_cli.operate.preflight.assembly import read_assemblies
+from steadyserve_cli.operate.preflight.plan import TARGET, Plan, PlannedEndpoint, plans_of, types_of
+from steadyserve_cli.operate.preflight.templates import COMPONENT, ENDPOINT, NESTED_STACK, Stack
 from steadyserve_cli.prices import ALARM_MONTHLY_USD, DASHBOARD_MONTHLY_USD, Prices
 from steadyserve_control.spec.built_in_policies import (
     CONTROLLER_ALARMS_USD,
@@ -91,23 +89,17 @@ def _dollars(prices_and_counts: Iterable[tuple[float | None, float]]) -> float |
 
 def read_bills(session: Session, apps: Sequence[Path], prices: Prices, parameters: Mapping[str, str]) -> list[Bill]:
     """Return the bill of each folder that `cdk synth` wrote."""
-    assemblies = [read_assembly(app) for app in apps]
-    check_parameters([file for assembly in assemblies for file in assembly.stacks], parameters)
     bills = []
-    for assembly in assemblies:
+    for assembly in read_assemblies(apps, parameters):
         account = Account(session)
-        by_account: dict[str | None, list[Stack]] = defaultdict(list)
-        by_place: dict[tuple[str | None, str], list[Stack]] = defaultdict(list)
+        stacks: list[Stack] = []
         for file in assembly.stacks:
             # A file's prices hold everywhere, so there the region only fills in names.
             if not (region := file.region or session.region_name or (prices.file and "us-east-1")):
                 raise NoRegionError
-            caller, app = f"arn:aws:iam::{file.account or '0' * 12}:root", by_account[file.account]
-            app.append(
-                UndeployedStack(with_parameters(file, parameters), assembly, account.in_region(region), caller, app)
-            )
-            by_place[file.account, region].append(app[-1])
-        plans = [Plan(stacks[0].account, stacks) for stacks in by_place.values()]
+            caller = f"arn:aws:iam::{file.account or '0' * 12}:root"
+            stacks.append(Stack(file, assembly, account.in_region(region), caller, stacks, offline=True))
+        plans = list(plans_of(stacks))
         lines = [line for plan in plans for line in _lines(plan, prices)]
         left_out = [*dict.fromkeys(each for plan in plans for each in _left_out(plan)), _BY_USE]
         bills.append(Bill([stack.path for plan in plans for stack in plan.stacks], lines, left_out, account.unread))
@@ -129,7 +121,7 @@ def _instances(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> Iterato
     for name, variant in endpoint.variants.items():
         if costs := {each: prices.monthly(each, plan.region) for each in types_of(variant)}:
             dearest = max(costs, key=lambda each: (costs[each] is None, costs[each] or 0))
-            ends = zip(Range._fields, (next(iter(costs)), dearest), count_range(plan, endpoint, name), strict=True)
+            ends = zip(Range._fields, (next(iter(costs)), dearest), plan.count_range(endpoint, name), strict=True)
             for end, instance_type, count in ends:
                 item = f"{endpoint.label}, variant {name}"
                 yield Line(endpoint.resource.stack.path, item, instance_type, end, count, costs[instance_type])

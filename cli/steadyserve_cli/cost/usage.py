@@ -1,6 +1,5 @@
 """What a variant or a component ran and answered in each minute, from CloudWatch."""
 
-import time
 from bisect import bisect_left
 from functools import cached_property
 from itertools import accumulate
@@ -9,11 +8,11 @@ from typing import NamedTuple
 
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.model import Endpoint, Kind, Part
-from steadyserve_cli.replay.history import UNFINISHED_MINUTES
+from steadyserve_cli.replay.history import recent_window
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.traces.trace import MINUTES_A_DAY, Trace
+from steadyserve_cli.traces.trace import Trace
 from steadyserve_cli.words import three_digits
-from steadyserve_control.aws.cloudwatch import MetricWindow, Points, Series
+from steadyserve_control.aws.cloudwatch import Points, Series
 from steadyserve_control.aws.series import replicas_behind, series_of
 from steadyserve_control.aws.traffic import TrafficReader
 from steadyserve_control.policy import Traffic, Traits
@@ -42,23 +41,18 @@ class Usage:
     """Reads on demand, since reads are billed. The minutes start when the part did, if that was within `days`."""
 
     def __init__(self, account: Account, endpoint: Endpoint, part: Part, days: float) -> None:
-        self.part, end = part, 60 * (int(time.time() // 60) - UNFINISHED_MINUTES)
+        self.part, self._window = part, recent_window(account, days)
         self._kind = Kind.COMPONENT if part.is_component else part.kind
-        self._window = MetricWindow(account.client("cloudwatch"), end - 60 * max(round(days * MINUTES_A_DAY), 1), end)
-        self._requests = {} if part.kind is Kind.HOST else self._window.points(self._request_series)
+        end = self._window.end
+        # An asynchronous endpoint counts no requests, but it times each.
+        counted = (Measure.MODEL_LATENCY, "SampleCount") if self._kind is Kind.ASYNC else (Measure.INVOCATIONS, None)
+        self._requests = {} if part.kind is Kind.HOST else self._read(*counted)
         self._samples = {} if part.kind in (Kind.SERVERLESS, Kind.ADAPTER) else self._read(Measure.CPU, "SampleCount")
         created = int(endpoint.created.timestamp()) // 60 * 60 if endpoint.created else self._window.start
         self._starts = range(max(min(created, end - 60, *self._requests, *self._samples), self._window.start), end, 60)
         requests = [self._requests.get(start, 0) for start in self._starts]
         self.trace = Trace(f"{part.endpoint}/{part.name}", self._starts[0], requests)
         self.notes: list[str] = []
-
-    @property
-    def _request_series(self) -> Series:
-        """An asynchronous endpoint counts no requests, but it times each."""
-        if self._kind is Kind.ASYNC:
-            return self._series(Measure.MODEL_LATENCY, "SampleCount")
-        return self._series(Measure.INVOCATIONS)
 
     @cached_property
     def counts(self) -> list[float] | None:
@@ -113,19 +107,15 @@ class Usage:
             if reader and requests:
                 minute = reader.minute(start, max(count, 1))
             else:
-                minute = Traffic(
-                    requests, max(count, bool(requests)), self._processing_s.get(start) if requests else None
-                )
+                mean_s = self._processing_s.get(start) if requests else None
+                minute = Traffic(requests, max(count, bool(requests)), mean_s)
             if minute.late is None and minute.mean_latency_s:
                 late = minute.requests if minute.mean_latency_s > goal.seconds else minute.refused or 0
-                minute, by_mean = (
-                    Traffic(minute.requests, minute.replicas, minute.mean_latency_s, late, minute.refused),
-                    True,
-                )
+                minute = Traffic(minute.requests, minute.replicas, minute.mean_latency_s, late, minute.refused)
+                by_mean = True
             minutes.append(minute)
-        self.notes += [
-            f"Only each minute's mean latency is known for {part.label}, not its slowest requests."
-        ] * by_mean
+        if by_mean:
+            self.notes.append(f"Only each minute's mean latency is known for {part.label}, not its slowest requests.")
         return minutes
 
     @cached_property

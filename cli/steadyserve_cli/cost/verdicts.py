@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
 
 from steadyserve_cli.cost.usage import Terms, Usage
 from steadyserve_cli.operate.account import Account
@@ -44,17 +43,6 @@ class Verdict:
     plots: dict[str, str] = field(default_factory=dict)
 
 
-class _Standard(NamedTuple):
-    """The goal that a replay must keep, and the share of requests that missed it as the part really ran."""
-
-    goal: Goal
-    late: float
-
-    @property
-    def is_missed(self) -> bool:
-        return self.late > self.goal.budget + 1e-9
-
-
 def judge(account: Account, endpoint: Endpoint, usage: Usage, terms: Terms) -> Verdict:
     part, trace = usage.part, usage.trace
     if trace.total < len(trace.requests) / MINUTES_A_DAY:  # Under one request a day.
@@ -68,29 +56,28 @@ def judge(account: Account, endpoint: Endpoint, usage: Usage, terms: Terms) -> V
     if not (usage.counts and (goal := named or usage.latency_today())):
         return Verdict(UNKNOWN, "CloudWatch lacks its latency or its replica count", None)
     traffic = usage.traffic(goal, usage.counts)
-    standard = _standard(traffic, goal, is_named=named is not None)
-    seen = f"{standard.late:.2%} of its requests failed or took over {format_latency(goal.seconds)}"
+    standard, late = _standard(traffic, goal, is_named=named is not None)
+    is_missed = late > standard.budget + 1e-9
+    seen = f"{late:.2%} of its requests failed or took over {format_latency(goal.seconds)}"
     try:
         bands = bands_of(traffic, goal)
     except ValueError:
         why = f"{seen}, and too few steady minutes show what a replica carries; `steadyserve loadtest` measures it"
-        return Verdict(SLOW if standard.is_missed else UNKNOWN, why, None)
-    if not (calm := [band for band in bands if band.keeps(standard.goal)]):
+        return Verdict(SLOW if is_missed else UNKNOWN, why, None)
+    if not (calm := [band for band in bands if band.keeps(standard)]):
         why = f"{seen}, as at every load, so more replicas cannot help; it needs a faster model or instance type"
-        return Verdict(SLOW if standard.is_missed else UNKNOWN, why, None)
+        return Verdict(SLOW if is_missed else UNKNOWN, why, None)
 
     ran = [round(count) for count in usage.counts]
     carried, startup = calm[-1].rate, startup_minutes(account, part, trace, traffic)
     least = terms.minimum or max(min(_USUAL_MINIMUM, *ran), 1)
     bounds = Bounds(least, max(least, *ran, math.ceil(trace.peak / carried)))
     fleet = Fleet(carried, Fleet.startup_minutes if startup is None else startup, bounds)
-    scenario = Scenario(
-        trace, fleet, Replica("", None), standard.goal.budget, standard.goal, component=part.is_component
-    )
+    scenario = Scenario(trace, fleet, Replica("", None), standard.budget, standard, component=part.is_component)
     best = _cheapest(part, scenario, bands[: bands.index(calm[-1]) + 1])
     saves = None if best is None else 1 - sum(best.run.billed) / sum(usage.counts)
     load = f"a replica was seen to carry {format_rate(carried)} requests a minute"
-    if not standard.is_missed and (saves or 0) < NEAR_TIE:
+    if not is_missed and (saves or 0) < NEAR_TIE:
         more = "; it was never busier, and `steadyserve loadtest` may show more" * (calm[-1] is bands[-1])
         return Verdict(FINE, f"{seen}, and {load}{more}")
     if best is None:
@@ -102,7 +89,7 @@ def judge(account: Account, endpoint: Endpoint, usage: Usage, terms: Terms) -> V
     today = Outcome(AS_IT_RAN, scenario, Run(ran, ran, [minute.late or 0 for minute in traffic]))
     top, whole = 1.05 * max(trace.peak, carried * max(*ran, *best.run.ready)), range(len(ran))
     plots = {each.name: demand_chart(each, whole, top) for each in (today, best) if terms.plots}
-    return Verdict(SLOW if standard.is_missed else OVERSIZED, why, saves, _fix(account, endpoint, part, best), plots)
+    return Verdict(SLOW if is_missed else OVERSIZED, why, saves, _fix(account, endpoint, part, best), plots)
 
 
 def _own_goal(part: Part) -> Goal | None:
@@ -111,14 +98,17 @@ def _own_goal(part: Part) -> Goal | None:
     return None
 
 
-def _standard(traffic: list[Traffic], goal: Goal, *, is_named: bool) -> _Standard:
-    """Without a named goal, as many may be late as are today, unless too many of them fail."""
+def _standard(traffic: list[Traffic], goal: Goal, *, is_named: bool) -> tuple[Goal, float]:
+    """Return the goal that a replay must keep, and the share of requests that missed it as the part really ran.
+
+    Without a named goal, as many may be late as are today, unless too many of them fail.
+    """
     total = sum(minute.requests for minute in traffic if minute.late is not None) or 1
     late = sum(minute.late or 0 for minute in traffic) / total
     failed = sum(minute.refused or 0 for minute in traffic) / total
     if not is_named and failed <= goal.budget:
         goal = replace(goal, percent=100 - 100 * max(goal.budget, late))
-    return _Standard(goal, late)
+    return goal, late
 
 
 def _cheapest(part: Part, scenario: Scenario, bands: list[Band]) -> Outcome | None:

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from steadyserve_cli.deploy_lines import PLATFORMS
 from steadyserve_cli.simulation.goal import Goal
@@ -16,15 +16,6 @@ FORMAT = 1
 ARRIVALS = ("even", "random")
 
 _KIND = "steadyserve-loadtest"
-_UNKNOWN_WITHOUT_ANSWERS = (
-    "answered_per_second",
-    "mean_s",
-    "deviation_s",
-    "p50_s",
-    "p90_s",
-    "p99_s",
-    "between_tokens_s",
-)
 _LARGEST_FILE_BYTES = 10_000_000
 
 
@@ -79,6 +70,9 @@ class Step:
     lag_s: float
     stream_s: float
     between_tokens_s: float | None = None
+
+
+_UNKNOWN_WITHOUT_ANSWERS = {name for name, kind in get_type_hints(Step).items() if kind == float | None}
 
 
 @dataclass(frozen=True)

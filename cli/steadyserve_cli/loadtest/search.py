@@ -76,27 +76,24 @@ class Search:
     ) -> None:
         self._target, self._payloads, self._plan = target, payloads, plan
         self._on_sent, self._on_step = on_sent, on_step
-        self._steps: list[Step] = []
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        self._so_far = LoadTest(target.subject, plan.goal, plan.arrivals, started, (), Ending.INTERRUPTED)
         self._chance = random.Random(0)
-        self._started = datetime.now(UTC).isoformat(timespec="seconds")
         self._task: asyncio.Task[_Stop] | None = None
 
     def run(self) -> LoadTest:
         """Return the steps that were finished, however the test ends."""
         self._deadline = time.monotonic() + self._plan.max_time_s
         try:
-            return self._so_far(asyncio.run(self._run_until_stopped()))
+            stop = asyncio.run(self._run_until_stopped())
         except (KeyboardInterrupt, asyncio.CancelledError):
-            return self._so_far(_Stop(Ending.INTERRUPTED))
+            return self._so_far
+        return replace(self._so_far, ending=stop.ending, detail=stop.detail)
 
     def interrupt(self) -> None:
         """End the test as Ctrl-C does. A signal's handler may call this."""
         if self._task and not self._task.done():
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)
-
-    def _so_far(self, stop: _Stop) -> LoadTest:
-        plan, steps = self._plan, tuple(self._steps)
-        return LoadTest(self._target.subject, plan.goal, plan.arrivals, self._started, steps, stop.ending, stop.detail)
 
     async def _run_until_stopped(self) -> _Stop:
         self._task, plan = asyncio.current_task(), self._plan
@@ -105,7 +102,7 @@ class Search:
                 rate: float | Ending = await self._first_rate(sender)
                 while not isinstance(rate, Ending):
                     await self._step(sender, rate)
-                    rate = next_rate(self._steps, plan)
+                    rate = next_rate(self._so_far.steps, plan)
                 return _Stop(rate)
         except _Stop as stop:
             return stop
@@ -129,11 +126,8 @@ class Search:
         if min(latencies) > plan.goal.seconds:
             raise _Stop(Ending.TOO_SLOW, f"the fastest lone request took {format_latency(min(latencies))}")
         # At this rate, even a replica that serves one request at a time is only half busy.
-        gentle = (
-            self._target.subject.replicas
-            / 2
-            / statistics.fmean((one.latency_s or 0) + one.stream_s for one in lone[1:])
-        )
+        busy_s = statistics.fmean((one.latency_s or 0) + one.stream_s for one in lone[1:])
+        gentle = self._target.subject.replicas / 2 / busy_s
         return min(plan.start_rate or three_digits(gentle), plan.max_rate)
 
     async def _lone_request(self, sender: Sender) -> Request:
@@ -151,8 +145,8 @@ class Search:
         before, fleet = self._target.first_fleet, await asyncio.to_thread(self._target.fleet)
         if fleet != before:
             step = replace(step, verdict=Verdict.FLEET_CHANGED)
-        self._steps.append(step)
-        self._on_step(self._so_far(_Stop(Ending.INTERRUPTED)))
+        self._so_far = replace(self._so_far, steps=(*self._so_far.steps, step))
+        self._on_step(self._so_far)
         if step.verdict is Verdict.FLEET_CHANGED:
             how = "its replicas were replaced" if str(fleet) == str(before) else f"{before}, then {fleet}"
             raise _Stop(Ending.FLEET_CHANGED, how)

@@ -42,10 +42,12 @@ class Account:
             self._regions[region].unread = self.unread
         return self._regions[region]
 
+    def pages(self, service: str, operation: str, **parameters: Any) -> Iterator[Json]:
+        yield from self.client(service).get_paginator(operation).paginate(**parameters)
+
     def every(self, service: str, operation: str, key: str, **parameters: Any) -> list[Json]:
         """Return the items under `key` from every page."""
-        pages = self.client(service).get_paginator(operation).paginate(**parameters)
-        return [item for page in pages for item in page.get(key, [])]
+        return [item for page in self.pages(service, operation, **parameters) for item in page.get(key, [])]
 
     @contextmanager
     def optional(self, what: str, *, only_if_denied: bool = False) -> Iterator[None]:

@@ -2,22 +2,22 @@
 
 import json
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from boto3 import Session
 
-from steadyserve_cli.operate.account import Account, Json
+from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.change import edits
 from steadyserve_cli.operate.change.planner import Planner
-from steadyserve_cli.operate.change.steps import Change, Step
+from steadyserve_cli.operate.change.steps import Change
 from steadyserve_cli.operate.diagnosis import target_objection
-from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.containers import with_containers
 from steadyserve_cli.operate.model.parts import Part, Scaling
-from steadyserve_cli.operate.model.selection import named_or_all, named_or_only, require_autoscaled
+from steadyserve_cli.operate.model.selection import named_or_only
 from steadyserve_cli.operate.model.tracking import needs_gpu, signal_of, tracks_gpus
 from steadyserve_cli.operate.model.wording import controller_name
-from steadyserve_control import operations
+from steadyserve_control.operations import WorkloadStatus, change_settings
 from steadyserve_control.spec.checks import check_number
 
 _SHORT_NAMES = {"min": "min_capacity", "max": "max_capacity"}
@@ -49,24 +49,21 @@ def set_settings(
     if len(named) < len(values or {}):
         raise ValueError(f"a setting is given twice among {', '.join(values or {})}; give each once")
     unset = [_full_name(name) for name in ([unset] if isinstance(unset, str) else unset)]
-    account = Account(session)
-    found = read_set_up(account, endpoint, component)
-    candidates = require_autoscaled(account, found, named_or_all(found, variant, component))
-    part = named_or_only(found, variant, component, candidates)
+    plan = Planner(session, endpoint, variant, component)
+    part = named_or_only(plan.endpoint, variant, component, plan.autoscaled())
     if not named and not unset:
         raise ValueError(f"there is nothing to change; give NAME=VALUE for any of {', '.join(_names(part))}")
 
     if tracks_gpus(part) or any(needs_gpu(controller.load_source) for controller in part.controllers):
-        part = with_containers(account, part)
-    change = Change(found.name)
+        part = with_containers(plan.account, part)
     if part.scaling:
         if unset:
             raise ValueError(f"target tracking keeps no deployed value of {unset[0]} to go back to; give a value")
-        Planner(account, found, part, change).set_scaling(_tracking_with(part, part.scaling, named))
+        plan.set_scaling(part, _tracking_with(part, part.scaling, named))
     else:
         for workload in part.controllers:
-            _plan_override(session, part, workload, named, unset, change)
-    return change.finish(account, dry_run)
+            _plan_override(plan, part, workload, named, unset)
+    return plan.change.finish(plan.account, dry_run)
 
 
 def _full_name(name: str) -> str:
@@ -112,10 +109,9 @@ def _tracking_with(part: Part, scaling: Scaling, values: Json) -> Scaling:
     return edits.with_configuration(scaling, scaling.tracking, shared)
 
 
-def _plan_override(
-    session: Session, part: Part, workload: operations.WorkloadStatus, values: Json, unset: list[str], change: Change
-) -> None:
-    planned = operations.change_settings(session, workload, values, reset=unset, dry_run=True)
+def _plan_override(plan: Planner, part: Part, workload: WorkloadStatus, values: Json, unset: list[str]) -> None:
+    change, override = plan.change, partial(change_settings, plan.account.session, workload, values, reset=unset)
+    planned = override(dry_run=True)
     for warning in planned.warnings:
         change.warn(warning)
     if "target" in planned.after and (objection := target_objection(part, workload, workload.settings | planned.after)):
@@ -128,13 +124,8 @@ def _plan_override(
         f"{name} from {json.dumps(planned.before[name])} to {json.dumps(new)}" for name, new in planned.after.items()
     ]
     whose = controller_name(part, workload)
-    change.steps.append(
-        Step(
-            part.label,
-            f"change {whose}'s {', '.join(words)}" if words else f"replace {whose}'s damaged overrides",
-            lambda progress: operations.change_settings(session, workload, values, reset=unset),
-        )
-    )
+    description = f"change {whose}'s {', '.join(words)}" if words else f"replace {whose}'s damaged overrides"
+    plan.add(part, description, override)
     if any(new != workload.deployed.get(name) for name, new in planned.after.items()):
         change.warn(
             "CloudFormation owns the deployed settings. This override lasts until `steadyserve set --unset NAME`, "

@@ -1,7 +1,8 @@
 """`reset`: take the autoscaling away and return to a fixed count."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, partial
 
 from boto3 import Session
 
@@ -10,7 +11,6 @@ from steadyserve_cli.operate.change.edits import check_reaches_zero
 from steadyserve_cli.operate.change.planner import Planner
 from steadyserve_cli.operate.change.removals import Removals
 from steadyserve_cli.operate.change.steps import Change, Step
-from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.model.parts import Endpoint, EndpointError, Part
 from steadyserve_cli.operate.model.selection import named_or_all, serving
 from steadyserve_cli.operate.polling import Deadline, Progress, silent
@@ -52,16 +52,14 @@ def reset(
     """
     if count is not None:
         check_count("count", count, at_least=0)
-    account = Account(session)
-    found = read_set_up(account, endpoint, component)
-    parts = named_or_all(found, variant, component)
-    resizer = _Resizer(account, timeout_s)
-    change = Change(found.name)
+    plan = Planner(session, endpoint, variant, component)
+    check_number("timeout_s", timeout_s, at_least=0)
+    # It starts with the first resize, so that time at a prompt does not count.
+    deadline = cache(partial(Deadline, timeout_s))
     resizes = []
-    for part in parts:
-        planner = Planner(account, found, part, change)
-        planner.set_paused(True, remember=True)
-        planner.set_scaling(None)
+    for part in plan.parts:
+        plan.set_paused(part, True, remember=True)
+        plan.set_scaling(part, None)
         # A host or a shadow is resized only when it is named.
         if variant is None and component is None and not serving([part]):
             continue
@@ -69,19 +67,19 @@ def reset(
         # An autoscaler may still move the count before it is stopped, so the right count now is not enough.
         moving = part.scaling or part.running_controllers or part.status in UPDATING
         if wanted is not None and (moving or (part.current, part.desired) != (wanted, wanted)):
-            _check_resizable(found, part)
+            _check_resizable(plan.endpoint, part)
             resizes.append((part, wanted))
             if not part.scaling:
-                planner.warn_of_stack()
+                plan.warn_of_stack(part)
             if wanted == 0:
-                change.warn(f"with no autoscaling, no request will wake {part.label} from zero")
+                plan.change.warn(f"with no autoscaling, no request will wake {part.label} from zero")
     # Shrinking first frees the quota, and the room on shared instances, that growing needs.
     for part, wanted in sorted(resizes, key=lambda resize: resize[1] > (resize[0].desired or 0)):
         resizing = f"resize from {part.desired or 0} to {part.count(wanted)}, and wait"
         description = f"keep it at {part.count(wanted)}" if part.desired == wanted else resizing
-        change.steps.append(Step(part.label, description, partial(resizer.resize, part, wanted)))
-    change.keep_removed(Removals(account, found), parts, whole=True)
-    return change.finish(account, dry_run, progress)
+        plan.change.steps.append(Step(part.label, description, partial(_resize, plan.account, part, wanted, deadline)))
+    plan.change.keep_removed(Removals(plan.account, plan.endpoint), plan.parts, whole=True)
+    return plan.change.finish(plan.account, dry_run, progress)
 
 
 def _wanted_count(part: Part, count: int | None) -> int | None:
@@ -119,40 +117,24 @@ def _check_resizable(endpoint: Endpoint, part: Part) -> None:
             )
 
 
-class _Resizer:
-    """Sets counts, one part at a time as SageMaker demands, and makes sure that each one holds."""
-
-    def __init__(self, account: Account, timeout_s: float) -> None:
-        check_number("timeout_s", timeout_s, at_least=0)
-        self._account, self._timeout_s = account, timeout_s
-
-    @cached_property
-    def _deadline(self) -> Deadline:
-        """It starts with the first resize, so that time at a prompt does not count."""
-        return Deadline(self._timeout_s)
-
-    def resize(self, part: Part, count: int, progress: Progress) -> None:
-        component = part.name if part.is_component else None
-        ordered_at, started = None, False
-        for seen in watch(self._account, part.endpoint, component, self._deadline, POLL_S, progress):
-            (now,) = named_or_all(seen, None if component else part.name, component)
-            if seen.status in UPDATING or now.status in UPDATING:
-                started = ordered_at is not None
-            elif now.status != "InService":
-                raise EndpointError(f"{now.label} is {now.status}: {_reason(seen, now)}")
-            elif now.desired == count:
-                if (now.current or 0) == count:
-                    return
-            elif ordered_at is None:
-                with suppress(BusyError):  # Another update got there first.
-                    client = self._account.client("sagemaker")
-                    resize(client, now.workload_key, count, max_concurrency=now.max_concurrency)
-                    ordered_at = self._deadline.elapsed_s
-                    progress(f"ordered {now.count(count)} for {now.name}")
-            elif started or self._deadline.elapsed_s - ordered_at > _STALE_READS_S:
-                went_back = f"{now.label} went back to {now.count(now.desired)} instead of {count}"
-                raise EndpointError(f"{went_back}: {_reason(seen, now)}")
-
-
-def _reason(endpoint: Endpoint, part: Part) -> str:
-    return part.failure_reason or endpoint.failure_reason or NO_REASON
+def _resize(account: Account, part: Part, count: int, deadline: Callable[[], Deadline], progress: Progress) -> None:
+    """Set one count, since SageMaker takes one part at a time, and make sure that it holds."""
+    component = part.name if part.is_component else None
+    ordered_at, started = None, False
+    for seen in watch(account, part.endpoint, component, deadline(), POLL_S, progress):
+        (now,) = named_or_all(seen, None if component else part.name, component)
+        reason = now.failure_reason or seen.failure_reason or NO_REASON
+        if seen.status in UPDATING or now.status in UPDATING:
+            started = ordered_at is not None
+        elif now.status != "InService":
+            raise EndpointError(f"{now.label} is {now.status}: {reason}")
+        elif now.desired == count:
+            if not now.is_short:
+                return
+        elif ordered_at is None:
+            with suppress(BusyError):  # Another update got there first.
+                resize(account.client("sagemaker"), now.workload_key, count, max_concurrency=now.max_concurrency)
+                ordered_at = deadline().elapsed_s
+                progress(f"ordered {now.count(count)} for {now.name}")
+        elif started or deadline().elapsed_s - ordered_at > _STALE_READS_S:
+            raise EndpointError(f"{now.label} went back to {now.count(now.desired)} instead of {count}: {reason}")

@@ -4,12 +4,10 @@ from collections.abc import Collection, Mapping
 
 from boto3 import Session
 
-from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.change import edits
 from steadyserve_cli.operate.change.planner import Planner
 from steadyserve_cli.operate.change.removals import Removals
 from steadyserve_cli.operate.change.steps import Change
-from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.containers import with_containers
 from steadyserve_cli.operate.model.parts import Part, Scaling
 from steadyserve_cli.operate.model.selection import named_or_only, serving
@@ -86,19 +84,16 @@ def scale(
     if not (sets or deregister or names or delete_all_policies):
         raise ValueError("there is nothing to change; give bounds and a target, such as --max 10 --cpu 70")
 
-    account = Account(session)
-    found = read_set_up(account, endpoint, component)
-    part = named_or_only(found, variant, component, serving(found.parts))
+    plan = Planner(session, endpoint, variant, component)
+    part = named_or_only(plan.endpoint, variant, component, serving(plan.parts))
     if any(SIGNALS[signal].needs_gpu for signal in aims) or tracks_gpus(part):
-        part = with_containers(account, part, gpus)
-    change = Change(found.name)
+        part = with_containers(plan.account, part, gpus)
     wanted = None
     if not deregister and (sets or part.scaling):
         wanted = part.scaling or _new_target(part, max_capacity)
         if delete_all_policies:
             names += [policy["PolicyName"] for policy in wanted.policies if signal_of(policy) not in aims]
-        _warn_of_unknown(names, wanted, change)
-        wanted = edits.without_policies(wanted, names)
+        wanted = edits.without_policies(wanted, names, plan.change.warn)
         wanted = edits.with_bounds(part, wanted, min_capacity, max_capacity)
         for signal, value in aims.items():
             wanted = edits.with_tracking(part, wanted, signal, value, units)
@@ -106,10 +101,10 @@ def scale(
         if cooldowns and not chosen:
             raise ValueError(f"{part.label} has no tracking policy for the cooldowns; also give a target")
         wanted = edits.with_configuration(wanted, chosen, cooldowns)
-    Planner(account, found, part, change).set_scaling(wanted)
+    plan.set_scaling(part, wanted)
     if deregister or names or delete_all_policies:
-        change.keep_removed(Removals(account, found), [part], whole=deregister)
-    return change.finish(account, dry_run)
+        plan.change.keep_removed(Removals(plan.account, plan.endpoint), [part], whole=deregister)
+    return plan.change.finish(plan.account, dry_run)
 
 
 def _given(by_name: Mapping[str, float | None], by_keyword: Mapping[str, float | None]) -> dict[str, float]:
@@ -122,13 +117,6 @@ def _given(by_name: Mapping[str, float | None], by_keyword: Mapping[str, float |
 
 
 def _new_target(part: Part, max_capacity: int | None) -> Scaling:
-    _check_can_register(part)
-    if max_capacity is None:
-        raise ValueError(f"{part.label} has no autoscaling yet, so it needs an upper bound; add --max")
-    return Scaling(min_capacity=1, max_capacity=max_capacity)
-
-
-def _check_can_register(part: Part) -> None:
     if part.running_controllers:
         raise ValueError(
             f"the controller scales {part.label}, and tracking would fight it; "
@@ -149,11 +137,6 @@ def _check_can_register(part: Part) -> None:
             f"{part.label} is serverless and scales by itself; only provisioned concurrency can be autoscaled, "
             "so deploy it with some first"
         )
-
-
-def _warn_of_unknown(names: list[str], scaling: Scaling, change: Change) -> None:
-    """A policy that is already gone is no error, so that a script can run twice. A typing slip still shows."""
-    for name in names:
-        if not any(edits.is_called(policy, name, among=scaling.policies) for policy in scaling.policies):
-            present = ", ".join(policy["PolicyName"] for policy in scaling.policies) or "none"
-            change.warn(f"there is no policy {name!r} to delete; the policies are: {present}")
+    if max_capacity is None:
+        raise ValueError(f"{part.label} has no autoscaling yet, so it needs an upper bound; add --max")
+    return Scaling(min_capacity=1, max_capacity=max_capacity)

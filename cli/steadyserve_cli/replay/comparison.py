@@ -7,7 +7,7 @@ from typing import Any
 from steadyserve_cli.replay.findings import Findings
 from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.study import Study
-from steadyserve_cli.replay.ways import TRACKING, Candidate, choose, fixed_outcome, latency_goal_outcome
+from steadyserve_cli.replay.ways import TRACKING, Candidate, choose, latency_goal_outcome, smallest_fixed_outcome
 from steadyserve_cli.simulation.contenders import FORESIGHT, Contest, PolicyFactory, built_in_policies
 from steadyserve_cli.traces.trace import MINUTES_A_DAY, Trace
 from steadyserve_cli.words import format_duration
@@ -34,14 +34,13 @@ def run_contenders(
     policies = {**built_in_policies(scenario.fleet), **own}
     outcomes = [latency_goal_outcome(scenario)] if scenario.goal else []
     for name, make in policies.items():
-        result = contest.search(name, make, target)
+        found = contest.search(make, target)
         candidate = Candidate(name, make, getattr(make, "keywords", {}))
-        outcomes.append(candidate.outcome(scenario, result.best.target or 0, result.best.run, result.tried))
+        outcomes.append(candidate.outcome(scenario, found.target, found.run, found.tried))
         on_policy(len(policies))
-    fixed = contest.fixed_fleet()
-    outcomes.append(fixed_outcome(scenario, fixed.best.run.billed[0], fixed.tried))
+    outcomes.append(smallest_fixed_outcome(scenario, contest))
     within_goal = replace(contest, fleet=replace(scenario.fleet, capacity=scenario.carried))
-    outcomes.append(Outcome(FORESIGHT, scenario, within_goal.foresight().best.run))
+    outcomes.append(Outcome(FORESIGHT, scenario, within_goal.foresight().run))
 
     deployable = [each for each in outcomes if each.code and each.settings.get("target", 0) <= scenario.fleet.capacity]
     kept = [each for each in deployable if each.keeps_goal(scored)]

@@ -6,7 +6,7 @@ from steadyserve_cli.replay.findings import Findings
 from steadyserve_cli.replay.outcome import Outcome
 from steadyserve_cli.replay.scenario import Replica, Scenario
 from steadyserve_cli.replay.study import Study
-from steadyserve_cli.replay.ways import fixed_outcome, latency_goal_outcome
+from steadyserve_cli.replay.ways import latency_goal_outcome, smallest_fixed_outcome
 from steadyserve_cli.simulation.contenders import TARGET_TRACKING, Contest
 from steadyserve_cli.simulation.experts import aws_recipe
 from steadyserve_cli.simulation.goal import Goal
@@ -33,13 +33,13 @@ def demo() -> Findings:
     [scenario] = study.scenarios
     scored = range(first_scored_minute(scenario.trace, None), len(scenario.trace.requests))
     contest = Contest(scenario.trace, scenario.fleet, scored.start, scenario.budget)
-    recipe, fixed, ours = aws_recipe(contest), contest.fixed_fleet(), latency_goal_outcome(scenario)
-    today = Outcome(TARGET_TRACKING, scenario, recipe.run, {"target": recipe.target or 0})
+    recipe, ours = aws_recipe(contest), latency_goal_outcome(scenario)
+    today = Outcome(TARGET_TRACKING, scenario, recipe.run, {"target": recipe.target})
     study = Study(study.traffic, [scenario], today, "AWS's recipe", study.notes)
     method = [
         "AWS's recipe is target tracking at half of what a load test shows a replica to carry. LatencyGoal is told "
         "only the goal. The fixed fleet is the smallest that keeps it, chosen in hindsight.",
         f"Scored: {scenario.trace.stretch(scored)}.",
     ]
-    outcomes = [ours, fixed_outcome(scenario, fixed.best.run.billed[0], fixed.tried)]
+    outcomes = [ours, smallest_fixed_outcome(scenario, contest)]
     return Findings("A simulation of LatencyGoal", study, outcomes, ours, scored, scored, scored, method)

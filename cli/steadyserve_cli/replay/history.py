@@ -2,11 +2,9 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from math import ceil
 from statistics import median
 
-from boto3 import Session
 from botocore.exceptions import ClientError
 
 from steadyserve_cli.deploy_lines import format_settings
@@ -30,13 +28,11 @@ from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.spec.failures import known_server
 from steadyserve_control.spec.kinds import Kind
 from steadyserve_control.spec.metrics import Measure
-from steadyserve_control.spec.model_servers import ModelServer
 from steadyserve_control.spec.names import WorkloadKey
 from steadyserve_control.spec.signals import KINDS_WITH_TRAFFIC
 
 LONGEST_STARTUP_MINUTES = 59
-# The newest minutes are still being filled.
-UNFINISHED_MINUTES = 2
+_UNFINISHED_MINUTES = 2
 
 
 class IdleError(ValueError):
@@ -47,7 +43,6 @@ class IdleError(ValueError):
         self.part = part
 
 
-@dataclass(frozen=True)
 class History:
     """A variant's or a component's past.
 
@@ -59,55 +54,74 @@ class History:
         policy: The class that the controller runs for it, if any.
     """
 
-    trace: Trace
-    traffic: list[Traffic]
-    stream_s: float
-    startup_minutes: int | None
-    set_up: str | None
-    policy: str | None
-    instance_type: str | None
-    component: bool
+    def __init__(
+        self,
+        account: Account,
+        endpoint: str,
+        variant: str | None,
+        component: str | None,
+        days: float,
+        gaps: Gaps | None,
+        goal: Goal | None,
+    ) -> None:
+        self._part = part = _find_part(account, endpoint, variant, component)
+        self.component = part.is_component if part else bool(component)
+        self._kind = Kind.COMPONENT if self.component else Kind.REAL_TIME
+        names = (part.endpoint, part.name) if part else (endpoint_name(endpoint), component or variant or "")
+        self._key, self._window = WorkloadKey(names[0], self._kind.facts.part, names[1]), recent_window(account, days)
+        try:
+            self.trace = self._invocations(gaps)
+            self.traffic = self._traffic(Traits(goal.seconds, goal.first_chunk) if goal else Traits())
+            whole = self._traffic(Traits()) if goal and goal.first_chunk else self.traffic
+        except MetricError as error:
+            raise ValueError(f"the history of {names[0]} is incomplete: {error}; try again") from error
+        streams = [
+            full.mean_latency_s - first.mean_latency_s
+            for full, first in zip(whole, self.traffic, strict=True)
+            if full.mean_latency_s and first.mean_latency_s
+        ]
+        self.stream_s = max(median(streams or [0]), 0)
+        self.startup_minutes = startup_minutes(account, part, self.trace, self.traffic) if part else None
+        self.set_up = (
+            set_up_in_words(part) if part and (part.scaling or part.controller or not account.unread) else None
+        )
+        self.policy = part.controller.policy if part and part.controller else None
+        self.instance_type = part.instance_type if part and not part.pools else None
+
+    def _invocations(self, gaps: Gaps | None) -> Trace:
+        """A minute without a datapoint is idle by default."""
+        window, key, part = self._window, self._key, self._part
+        points, name = window.points(series_of(self._kind, key, Measure.INVOCATIONS)), f"{key.endpoint}/{key.name}"
+        busy = sorted(start for start, count in points.items() if count)
+        if not busy or max(points) - min(points) < 60 * (FEWEST_MINUTES - 1):
+            requests = plural(sum(points.values()), "request") if busy else "no requests"
+            seen = f"CloudWatch has {requests} for it in the last {format_duration(window.end - window.start)}"
+            if part is None:
+                raise ValueError(f"{name} is idle, or does not exist: {seen}; check the names and the region")
+            if part.kind not in KINDS_WITH_TRAFFIC:
+                raise ValueError(f"{name} is {part.kind}, and {seen}; choose a real-time variant or a component")
+            raise IdleError(f"{name} is {'nearly ' * bool(busy)}idle: {seen}", part)
+        notes = [f"It has been idle since {format_time(busy[-1])} UTC."] * (window.end - busy[-1] > 60 * MINUTES_A_DAY)
+        series = Points(*zip(*sorted(points.items()), strict=True))
+        return spread(f"{name} in CloudWatch", notes, [series], Scale("count"), gaps or "zero", step=60)
+
+    def _traffic(self, needs: Traits) -> list[Traffic]:
+        if not any(self._window.points(series_of(self._kind, self._key, Measure.INVOCATIONS_PER_REPLICA)).values()):
+            return []
+        server = known_server(each.image for each in self._part.containers) if self._part else None
+        by_start = TrafficReader(self._window, self._kind, self._key, needs, server).minutes()
+        minutes = [by_start[self.trace.start + 60 * minute] for minute in range(len(self.trace.requests))]
+        # An idle minute shows no count, and keeps the one before. If the next is lower, the fleet shrank meanwhile.
+        for minute in reversed(range(len(minutes) - 1)):
+            if not minutes[minute].requests and minutes[minute + 1].replicas < minutes[minute].replicas:
+                minutes[minute] = Traffic(0, minutes[minute + 1].replicas, None, minutes[minute].late)
+        return minutes
 
 
-def read_history(
-    session: Session,
-    endpoint: str,
-    variant: str | None,
-    component: str | None,
-    days: float,
-    gaps: Gaps | None,
-    goal: Goal | None,
-) -> History:
-    account = Account(session)
-    part = _find_part(account, endpoint, variant, component)
-    kind = Kind.COMPONENT if (part.is_component if part else component) else Kind.REAL_TIME
-    names = (part.endpoint, part.name) if part else (endpoint_name(endpoint), component or variant or "")
-    key, end = WorkloadKey(names[0], kind.facts.part, names[1]), int(time.time() // 60) - UNFINISHED_MINUTES
-    window = MetricWindow(account.client("cloudwatch"), 60 * (end - max(round(days * MINUTES_A_DAY), 1)), 60 * end)
-    try:
-        trace = _invocations(window, kind, key, part, gaps)
-        server = known_server(each.image for each in part.containers) if part else None
-        traffic = _traffic(window, kind, key, trace, server, Traits(goal.seconds, goal.first_chunk) if goal else None)
-        whole = _traffic(window, kind, key, trace, server, None) if goal and goal.first_chunk else traffic
-    except MetricError as error:
-        raise ValueError(f"the history of {key.endpoint} is incomplete: {error}; try again") from error
-    streams = [
-        full.mean_latency_s - first.mean_latency_s
-        for full, first in zip(whole, traffic, strict=True)
-        if full.mean_latency_s and first.mean_latency_s
-    ]
-    return History(
-        trace=trace,
-        traffic=traffic,
-        stream_s=max(median(streams or [0]), 0),
-        startup_minutes=startup_minutes(account, part, trace, traffic) if part else None,
-        set_up=None
-        if part is None or (account.unread and not (part.scaling or part.controller))
-        else set_up_in_words(part),
-        policy=part.controller.policy if part and part.controller else None,
-        instance_type=part.instance_type if part and not part.pools else None,
-        component=kind is Kind.COMPONENT,
-    )
+def recent_window(account: Account, days: float) -> MetricWindow:
+    """Return the last days, without the newest minutes, which are still being filled."""
+    end = 60 * (int(time.time() // 60) - _UNFINISHED_MINUTES)
+    return MetricWindow(account.client("cloudwatch"), end - 60 * max(round(days * MINUTES_A_DAY), 1), end)
 
 
 def _find_part(account: Account, endpoint: str, variant: str | None, component: str | None) -> Part | None:
@@ -118,37 +132,6 @@ def _find_part(account: Account, endpoint: str, variant: str | None, component: 
         found = read_set_up(account, endpoint, component, partial=True)
         return named_or_only(found, variant, component, serving(found.parts))
     return None
-
-
-def _invocations(window: MetricWindow, kind: Kind, key: WorkloadKey, part: Part | None, gaps: Gaps | None) -> Trace:
-    """A minute without a datapoint is idle by default."""
-    points, name = window.points(series_of(kind, key, Measure.INVOCATIONS)), f"{key.endpoint}/{key.name}"
-    busy = sorted(start for start, count in points.items() if count)
-    if not busy or max(points) - min(points) < 60 * (FEWEST_MINUTES - 1):
-        requests = plural(sum(points.values()), "request") if busy else "no requests"
-        seen = f"CloudWatch has {requests} for it in the last {format_duration(window.end - window.start)}"
-        if part is None:
-            raise ValueError(f"{name} is idle, or does not exist: {seen}; check the names and the region")
-        if part.kind not in KINDS_WITH_TRAFFIC:
-            raise ValueError(f"{name} is {part.kind}, and {seen}; choose a real-time variant or a component")
-        raise IdleError(f"{name} is {'nearly ' * bool(busy)}idle: {seen}", part)
-    notes = [f"It has been idle since {format_time(busy[-1])} UTC."] * (window.end - busy[-1] > 60 * MINUTES_A_DAY)
-    series = Points(*zip(*sorted(points.items()), strict=True))
-    return spread(f"{name} in CloudWatch", notes, [series], Scale("count"), gaps or "zero", step=60)
-
-
-def _traffic(
-    window: MetricWindow, kind: Kind, key: WorkloadKey, trace: Trace, server: ModelServer | None, needs: Traits | None
-) -> list[Traffic]:
-    if not any(window.points(series_of(kind, key, Measure.INVOCATIONS_PER_REPLICA)).values()):
-        return []
-    by_start = TrafficReader(window, kind, key, needs or Traits(), server).minutes()
-    minutes = [by_start[trace.start + 60 * minute] for minute in range(len(trace.requests))]
-    # An idle minute shows no count, and keeps the one before. If the next is lower, the fleet shrank meanwhile.
-    for minute in reversed(range(len(minutes) - 1)):
-        if not minutes[minute].requests and minutes[minute + 1].replicas < minutes[minute].replicas:
-            minutes[minute] = Traffic(0, minutes[minute + 1].replicas, None, minutes[minute].late)
-    return minutes
 
 
 def startup_minutes(account: Account, part: Part, trace: Trace, traffic: list[Traffic]) -> int | None:

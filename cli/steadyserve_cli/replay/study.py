@@ -1,7 +1,7 @@
 """Everything that `replay` and `tune` start from, gathered from files, options and AWS."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from boto3 import Session
@@ -9,17 +9,18 @@ from boto3 import Session
 from steadyserve_cli.deploy_lines import PLATFORMS
 from steadyserve_cli.loadtest.fitting import fit_queue
 from steadyserve_cli.loadtest.measurements import LoadTest, read_loadtest
+from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.model import Part
 from steadyserve_cli.prices import hourly_price
 from steadyserve_cli.replay.buckets import with_uneven_minutes
 from steadyserve_cli.replay.curve import fit_curve
-from steadyserve_cli.replay.history import History, IdleError, read_history
+from steadyserve_cli.replay.history import History, IdleError
 from steadyserve_cli.replay.outcome import MINUTES_A_MONTH, Outcome
 from steadyserve_cli.replay.scenario import Replica, Scenario
-from steadyserve_cli.replay.ways import TODAY, TRACKING, as_it_ran, fixed_outcome
+from steadyserve_cli.replay.ways import TODAY, TRACKING, as_it_ran
 from steadyserve_cli.simulation.contenders import PEERS
 from steadyserve_cli.simulation.goal import Goal
-from steadyserve_cli.simulation.simulator import Fleet, default_capacity, simulate
+from steadyserve_cli.simulation.simulator import Fleet, default_capacity, hold, simulate
 from steadyserve_cli.traces.files import read_trace
 from steadyserve_cli.traces.synthetic import synthetic_trace
 from steadyserve_cli.traces.trace import FEWEST_MINUTES, MINUTES_A_DAY, Hints, Trace
@@ -31,8 +32,24 @@ _MOST_QUEUES = 10_000
 
 
 @dataclass(frozen=True)
-class Given:
-    """The options, as `options.py` describes them. ``budget`` is a share."""
+class Study:
+    """There is one scenario for each kind of replica.
+
+    Attributes:
+        traffic: A line on the trace as it was read.
+        today: What runs now, if that is known. ``set_up`` says what it is.
+    """
+
+    traffic: str
+    scenarios: Sequence[Scenario]
+    today: Outcome | None
+    set_up: str | None
+    notes: Sequence[str]
+
+
+@dataclass
+class Gatherer:
+    """The options, from which a study is built. ``budget`` is a share; ``session`` is called only if AWS is needed."""
 
     trace: Path | None
     hints: Hints
@@ -52,56 +69,52 @@ class Given:
     platform: str | None
     today_replicas: int | None
     today_target: float | None
-
-
-@dataclass(frozen=True)
-class Study:
-    """There is one scenario for each kind of replica.
-
-    Attributes:
-        traffic: A line on the trace as it was read.
-        today: What runs now, if that is known. ``set_up`` says what it is.
-    """
-
-    traffic: str
-    scenarios: Sequence[Scenario]
-    today: Outcome | None
-    set_up: str | None
-    notes: Sequence[str]
-
-
-class Gatherer:
-    """Builds a study. ``session`` is called only if AWS is needed."""
-
-    def __init__(self, given: Given, session: Callable[[], Session]) -> None:
-        self._given, self._session = given, session
-        self._notes: list[str] = []
+    session: Callable[[], Session]
+    _notes: list[str] = field(default_factory=list, init=False)
 
     def study(self) -> Study:
-        given = self._given
-        tests = [read_loadtest(path) for path in given.loadtests]
-        goal, history = _goal(given, tests), None
-        if given.endpoint is not None:
-            part = given.endpoint, given.variant, given.component
+        tests = [read_loadtest(path) for path in self.loadtests]
+        goal, history = self._goal(tests), None
+        if self.endpoint is not None:
+            part = self.endpoint, self.variant, self.component
             try:
-                history = read_history(self._session(), *part, given.days, given.hints.gaps, goal)
+                history = History(Account(self.session()), *part, self.days, self.hints.gaps, goal)
             except IdleError as idle:
                 raise ValueError(f"{idle}, so there is nothing to tune. {self._idle_bill(idle.part)}") from None
             recorded = history.trace
         else:
-            recorded = synthetic_trace() if given.trace is None else read_trace(given.trace, given.hints)
+            recorded = synthetic_trace() if self.trace is None else read_trace(self.trace, self.hints)
         trace = self._checked(recorded)
         base = self._base(trace, goal, tests, history)
         replicas = self._tested(tests) if tests else [self._untested(goal, history)]
         scenarios = self._reachable([self._with_replica(base, replica) for replica in replicas])
         return Study(recorded.summary(), scenarios, *self._today(scenarios, history), self._notes)
 
+    def _goal(self, tests: Sequence[LoadTest]) -> Goal | None:
+        """The options overrule what the load tests were run with."""
+        if not tests and self.latency is None:
+            return None
+        if self.budget is not None and not 0 < self.budget <= 0.5:
+            raise ValueError(f"--budget is {100 * self.budget:g}; with a latency goal, give above 0 and at most 50")
+        percent = None if self.budget is None else round(100 - 100 * self.budget, 9)
+        goals = {
+            Goal(self.latency or own.seconds, percent or own.percent, own.first_chunk)
+            for own in [test.goal for test in tests] or [Goal(0, first_chunk=self.stream)]
+        }
+        if len(goals) > 1:
+            listed = "; ".join(sorted(map(str, goals)))
+            raise ValueError(f"the load tests had different goals ({listed}); choose with --latency and --percent")
+        goal = goals.pop()
+        if self.stream and not goal.first_chunk:
+            raise ValueError("the load test timed whole answers; run it again with --stream")
+        return goal
+
     def _idle_bill(self, part: Part) -> str:
-        given, fleet = self._given, part.count(part.current)
+        fleet = part.count(part.current)
         if part.current == 0:
             return f"It is at {fleet}."
-        instance_type = given.instance_type or (None if part.pools else part.instance_type)
-        price = given.prices[-1] if given.prices else self._look_up(instance_type, None)
+        instance_type = self.instance_type or (None if part.pools else part.instance_type)
+        price = self.prices[-1] if self.prices else self._look_up(instance_type, None)
         if price is None or part.current is None:
             return f"It keeps {fleet} running; pass --price to see what that costs."
         bill = format_dollars(part.current * price * MINUTES_A_MONTH / 60)
@@ -114,7 +127,7 @@ class Gatherer:
         if not any(trace.requests):
             raise ValueError(f"{trace.name} holds no requests; give a stretch with traffic, or pass --column")
         self._notes += trace.notes
-        if self._given.capacity is None and not (self._given.latency or self._given.loadtests):
+        if self.capacity is None and not (self.latency or self.loadtests):
             self._notes.append(
                 "The capacity is assumed, so that a busy minute needs 20 replicas. The costs are not yours, and "
                 "nothing can be deployed from them; pass --loadtest or --capacity."
@@ -132,36 +145,36 @@ class Gatherer:
 
     def _base(self, trace: Trace, goal: Goal | None, tests: Sequence[LoadTest], history: History | None) -> Scenario:
         """Return what every kind of replica shares."""
-        given, startup = self._given, self._given.startup
+        startup = self.startup
         if startup is None and history:
             startup = history.startup_minutes
             source = "is the median of its past scale-outs" if startup is not None else "is assumed"
             self._notes.append(f"The start-up time {source}; --startup sets another.")
         tested_on = {test.subject.platform for test in tests} - {None}
-        if len(tested_on) > 1 and not (given.platform or history):
+        if len(tested_on) > 1 and not (self.platform or history):
             raise ValueError("the load tests are of both SageMaker and Kubernetes; choose one with --platform")
-        platform = given.platform or (None if history else next(iter(tested_on), None)) or "sagemaker"
+        platform = self.platform or (None if history else next(iter(tested_on), None)) or "sagemaker"
         component = history.component if history else any(test.subject.component for test in tests)
         if goal and goal.first_chunk and not PLATFORMS[platform].streams:
             raise ValueError("the goal is on a first chunk, and the charts serve no streams; pass --platform sagemaker")
-        if given.bounds.minimum == 0 and platform == "kubernetes":
+        if self.bounds.minimum == 0 and platform == "kubernetes":
             raise ValueError("--min is 0, but with no pod, nothing counts the requests that would wake one; give 1")
-        if given.bounds.minimum == 0 and not component:
+        if self.bounds.minimum == 0 and not component:
             component = True
             self._notes.append("Only an inference component can scale on requests from 0, so the lines are for one.")
-        fleet = Fleet(given.capacity or default_capacity(trace), Fleet.startup_minutes if startup is None else startup)
-        budget = goal.budget if goal else 0.01 if given.budget is None else given.budget
-        known = bool(goal or given.capacity)
-        fleet = replace(fleet, bounds=given.bounds)
+        startup = Fleet.startup_minutes if startup is None else startup
+        fleet = Fleet(self.capacity or default_capacity(trace), startup, self.bounds)
+        budget = goal.budget if goal else 0.01 if self.budget is None else self.budget
+        known = bool(goal or self.capacity)
         return Scenario(trace, fleet, Replica("", None), budget, goal, known, platform, component)
 
     def _tested(self, tests: Sequence[LoadTest]) -> list[Replica]:
-        given, replicas = self._given, []
-        if len(tests) > 1 and len(given.prices) not in (0, len(tests)):
+        replicas = []
+        if len(tests) > 1 and len(self.prices) not in (0, len(tests)):
             raise ValueError(f"there are {len(tests)} load tests; give --price once for each, in order, or not at all")
-        prices: Sequence[float | None] = given.prices[-len(tests) :] or [test.subject.price for test in tests]
-        types = [given.instance_type or test.subject.instance_type for test in tests]
-        for path, test, price, instance_type in zip(given.loadtests, tests, prices, types, strict=True):
+        prices: Sequence[float | None] = self.prices[-len(tests) :] or [test.subject.price for test in tests]
+        types = [self.instance_type or test.subject.instance_type for test in tests]
+        for path, test, price, instance_type in zip(self.loadtests, tests, prices, types, strict=True):
             file = path.name.encode(errors="replace").decode()
             name = instance_type if instance_type and types.count(instance_type) == 1 else file * (len(tests) > 1)
             if price is None:
@@ -174,7 +187,7 @@ class Gatherer:
         return replicas
 
     def _untested(self, goal: Goal | None, history: History | None) -> Replica:
-        given, queue = self._given, None
+        queue = None
         if goal and history:
             queue, found_limit = fit_curve(history.traffic, goal, history.stream_s)
             self._notes.append("The latency is estimated from CloudWatch's, which leaves out the network's share.")
@@ -183,19 +196,19 @@ class Gatherer:
                     "The endpoint was never busy enough to break the goal, so a replica may carry more, and cost "
                     "less; `steadyserve loadtest` finds its limit."
                 )
-        instance_type = given.instance_type or (history.instance_type if history else None)
-        price = given.prices[-1] if given.prices else self._look_up(instance_type, None)
+        instance_type = self.instance_type or (history.instance_type if history else None)
+        price = self.prices[-1] if self.prices else self._look_up(instance_type, None)
         return Replica(instance_type or "", price, instance_type, queue)
 
     def _look_up(self, instance_type: str | None, region: str | None, *, needed: bool = False) -> float | None:
         try:
             if instance_type is None:
                 return None
-            if not (region := region or self._session().region_name):
+            if not (region := region or self.session().region_name):
                 raise ValueError(f"the price of {instance_type} depends on the region; pass --region, or --price")
-            return hourly_price(self._session(), instance_type, region)
+            return hourly_price(self.session(), instance_type, region)
         except ValueError as error:
-            if needed or self._given.instance_type:
+            if needed or self.instance_type:
                 raise
             self._notes.append(f"T{str(error)[1:]}.")
             return None
@@ -206,7 +219,7 @@ class Gatherer:
         fleet = Fleet.of(
             replica.queue.server, replica.queue.goal_s(base.goal), base.fleet.startup_minutes, base.fleet.bounds
         )
-        if (needed := max(fleet.enough_for(base.trace.peak), self._given.today_replicas or 0)) > _MOST_QUEUES:
+        if (needed := max(fleet.enough_for(base.trace.peak), self.today_replicas or 0)) > _MOST_QUEUES:
             raise ValueError(
                 f"this takes {needed:,} replicas, and queues are simulated for at most {_MOST_QUEUES:,}; "
                 "check the trace's unit and the counts that you gave, or pass --capacity instead of a latency goal"
@@ -230,17 +243,17 @@ class Gatherer:
         return [each for each in scenarios if each.carried]
 
     def _today(self, scenarios: Sequence[Scenario], history: History | None) -> tuple[Outcome | None, str | None]:
-        given, first = self._given, scenarios[0]
-        if replicas := given.today_replicas:
-            return Outcome(TODAY, first, fixed_outcome(first, replicas).run), plural(replicas, "fixed replica")
-        if target := given.today_target:
+        first = scenarios[0]
+        if replicas := self.today_replicas:
+            return Outcome(TODAY, first, hold(replicas, first.trace, first.fleet)), plural(replicas, "fixed replica")
+        if target := self.today_target:
             name = TRACKING[first.platform_name]
             run = simulate(PEERS[name](target=target), first.trace, first.fleet)
             return Outcome(TODAY, first, run), f"{name} at {target:g} requests a minute"
         if history is None or not history.traffic:
             return None, None
         same = [each for each in scenarios if each.replica.instance_type in (history.instance_type, None)]
-        if same or history.instance_type is None or given.instance_type:
+        if same or history.instance_type is None or self.instance_type:
             return as_it_ran((same or scenarios)[0], history.traffic, history.policy), history.set_up
         # No load test is of the type that runs now, so only its price and what CloudWatch measured are known.
         price = None if first.replica.price is None else self._look_up(history.instance_type, None)
@@ -249,23 +262,3 @@ class Gatherer:
             return None, None
         replica = replace(first.replica, name=history.instance_type, instance_type=history.instance_type, price=price)
         return as_it_ran(replace(first, replica=replica), history.traffic, history.policy), history.set_up
-
-
-def _goal(given: Given, tests: Sequence[LoadTest]) -> Goal | None:
-    """The options overrule what the load tests were run with."""
-    if not tests and given.latency is None:
-        return None
-    if given.budget is not None and not 0 < given.budget <= 0.5:
-        raise ValueError(f"--budget is {100 * given.budget:g}; with a latency goal, give above 0 and at most 50")
-    percent = None if given.budget is None else round(100 - 100 * given.budget, 9)
-    goals = {
-        Goal(given.latency or own.seconds, percent or own.percent, own.first_chunk)
-        for own in [test.goal for test in tests] or [Goal(0, first_chunk=given.stream)]
-    }
-    if len(goals) > 1:
-        listed = "; ".join(sorted(map(str, goals)))
-        raise ValueError(f"the load tests had different goals ({listed}); choose with --latency and --percent")
-    goal = goals.pop()
-    if given.stream and not goal.first_chunk:
-        raise ValueError("the load test timed whole answers; run it again with --stream")
-    return goal

@@ -11,7 +11,7 @@ from steadyserve_cli.replay.outcome import Outcome, month_basis
 from steadyserve_cli.replay.scenario import Scenario
 from steadyserve_cli.replay.study import Study
 from steadyserve_cli.replay.ways import HYSTERESIS, IN_CONTROLLER, LATENCY_GOAL, TRACKING, Candidate, choose
-from steadyserve_cli.simulation.contenders import FORECAST, LOWEST_TARGET, Attempt, Contest, Result
+from steadyserve_cli.simulation.contenders import FORECAST, LOWEST_TARGET, Attempt, Contest
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
 from steadyserve_cli.words import three_digits
 
@@ -40,39 +40,37 @@ class _Tuner:
         self._likely_target = scenario.carried
 
     def without_controller(self) -> list[Outcome]:
-        fixed = self._contest.fixed_fleet()
         names = dict.fromkeys(each.name for each in self.candidates if each.name not in IN_CONTROLLER)
-        return [ways.fixed_outcome(self.scenario, fixed.best.run.billed[0], fixed.tried), *map(self.best_of, names)]
+        return [ways.smallest_fixed_outcome(self.scenario, self._contest), *map(self.best_of, names)]
 
     def best_of(self, name: str) -> Outcome:
         if name == LATENCY_GOAL:
             return self._latency_goal()
-        searched: list[tuple[Candidate, Result]] = []
+        searched: list[tuple[Candidate, Attempt]] = []
         for candidate in (each for each in self.candidates if each.name == name):
-            searched.append((candidate, self._search(candidate, searched[0][1].best if searched else None)))
-            searched.sort(key=lambda pair: self._contest.rank(pair[1].best))
+            searched.append((candidate, self._search(candidate, searched[0][1] if searched else None)))
+            searched.sort(key=lambda pair: self._contest.rank(pair[1]))
             self._on_candidate()
-        candidate, result = searched[0]
-        target = result.best.target or 0
-        if name in (TRACKING[self.scenario.platform_name], HYSTERESIS) and result.within_budget:
-            self._likely_target = target  # The slower policies that follow start from here.
-        return candidate.outcome(self.scenario, target, tried=result.tried)
+        candidate, best = searched[0]
+        if name in (TRACKING[self.scenario.platform_name], HYSTERESIS) and best.within_budget:
+            self._likely_target = best.target  # The slower policies that follow start from here.
+        return candidate.outcome(self.scenario, best.target, tried=best.tried)
 
-    def _search(self, candidate: Candidate, rival: Attempt | None) -> Result:
+    def _search(self, candidate: Candidate, rival: Attempt | None) -> Attempt:
         """Try targets, to beat the ``rival``. No target is above a replica's capacity.
 
         It strides ever further from a likely target until it has passed the budget, and then bisects.
         """
-        capacity, budget, rank = self.scenario.fleet.capacity, self._contest.budget, self._contest.rank
-        target, stride = (rival.target or 0) if rival else self._likely_target, _FIRST_STRIDE
+        capacity, rank = self.scenario.fleet.capacity, self._contest.rank
+        target, stride = rival.target if rival else self._likely_target, _FIRST_STRIDE
         lowest, low, high = LOWEST_TARGET * capacity, 0.0, math.inf
         # A lower target costs more, so whatever keeps the budget costs at least what an attempt that missed it did.
-        floor, to_beat = 0, rival.score.replica_minutes if rival and rival.score.missed <= budget else math.inf
+        floor, to_beat = 0, rival.score.replica_minutes if rival and rival.within_budget else math.inf
         attempts = []
         while True:
             attempts.append(self._contest.attempt(candidate.make, min(three_digits(target), capacity)))
             score = attempts[-1].score
-            if score.missed <= budget:
+            if attempts[-1].within_budget:
                 low, to_beat = target, min(to_beat, score.replica_minutes)
                 # The bill falls no faster than the target rises, so a shorter stride could not catch up.
                 stride = max(stride, score.replica_minutes / (to_beat or 1) / (1 - _LEAST_SAVING))
@@ -84,7 +82,7 @@ class _Tuner:
             runs = _RUNS_TO_CATCH_UP if is_behind else _MOST_RUNS
             is_spent = max(to_beat, high) < math.inf and len(attempts) >= runs
             if is_narrow or floor >= (1 - _LEAST_SAVING) * to_beat or (is_spent and candidate.name == FORECAST):
-                return self._contest.result(candidate.name, attempts)
+                return self._contest.best(attempts)
             if low and high < math.inf:
                 target = math.sqrt(low * high)
             else:

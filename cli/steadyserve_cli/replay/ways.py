@@ -8,22 +8,34 @@ from itertools import pairwise
 from steadyserve_cli.deploy_lines import goal_settings
 from steadyserve_cli.replay.outcome import Outcome
 from steadyserve_cli.replay.scenario import Scenario
-from steadyserve_cli.simulation.contenders import FIXED, FORECAST, PEERS, TARGET_TRACKING, PolicyFactory
+from steadyserve_cli.simulation.contenders import FIXED, FORECAST, PEERS, TARGET_TRACKING, Contest, PolicyFactory
 from steadyserve_cli.simulation.peers import Hpa, TargetTracking, hourly_loads
-from steadyserve_cli.simulation.simulator import Run, Score, follow, simulate
+from steadyserve_cli.simulation.simulator import Run, Score, follow, hold, simulate
 from steadyserve_cli.traces.trace import MINUTES_A_DAY
-from steadyserve_control.policy import Bounds, Forecast, Hysteresis, LatencyGoal, Traffic
+from steadyserve_control.policy import Bounds, LatencyGoal, Traffic
+from steadyserve_control.spec.built_in_policies import BUILT_IN_POLICIES, TARGET_POLICIES
 
 HPA, HYSTERESIS, LATENCY_GOAL, SCHEDULE = "Kubernetes HPA", "Hysteresis", "LatencyGoal", "Hourly schedule"
 
-SIMPLEST_FIRST = (FIXED, TARGET_TRACKING, HPA, LATENCY_GOAL, SCHEDULE, HYSTERESIS, FORECAST)
+SIMPLEST_FIRST = (FIXED, TARGET_TRACKING, HPA, LATENCY_GOAL, SCHEDULE, *(row.name for row in TARGET_POLICIES.values()))
 """By how much there is to run, and to tune again when the model or the traffic changes."""
 
-IN_CONTROLLER = (HYSTERESIS, FORECAST, LATENCY_GOAL)
+IN_CONTROLLER = [row.name for row in BUILT_IN_POLICIES.values()]
 NEAR_TIE = 0.05
 """A saving under this share is within what another week of traffic would change."""
 TODAY, AS_IT_RAN = "Today", "As it ran"
 TRACKING = {"sagemaker": TARGET_TRACKING, "kubernetes": HPA}
+# What `tune` tries besides a policy's defaults.
+_OTHER_SETTINGS: Mapping[str, list[dict[str, float]]] = {
+    HYSTERESIS: [
+        {"downscale_delay_s": 180},
+        {"downscale_delay_s": 1800},
+        {"upscale_delay_s": 0},
+        {"upscale_delay_s": 0, "downscale_delay_s": 180},
+        {"upscale_delay_s": 0, "downscale_delay_s": 1800},
+    ],
+    FORECAST: [{"headroom": 1.2}, {"headroom": 4}],
+}
 
 
 @dataclass(frozen=True)
@@ -69,20 +81,21 @@ def candidates(scenario: Scenario, known_minutes: int) -> list[Candidate]:
             loads = hourly_loads(scenario.trace, known_minutes, quantile)
             make = partial(TargetTracking, hourly_loads=loads, lead_minutes=startup)
             found.append(Candidate(SCHEDULE, make, {"percentile": 100 * quantile}))
-    outwards: list[dict[str, float]] = [{}, {"upscale_delay_s": 0}]
-    inwards: list[dict[str, float]] = [{}, {"downscale_delay_s": 180}, {"downscale_delay_s": 1800}]
-    slow = {} if 60 * startup == Forecast.startup_s else {"startup_s": 60.0 * startup}
-    return [
-        *found,
-        *variants(HYSTERESIS, Hysteresis, *(out | back for out in outwards for back in inwards)),
-        *variants(FORECAST, Forecast, slow, slow | {"headroom": 1.2}, slow | {"headroom": 4}),
-    ]
+    for row in TARGET_POLICIES.values():
+        knows_startup = getattr(row.kind, "startup_s", None) in (None, 60 * startup)
+        told = {} if knows_startup else {"startup_s": 60.0 * startup}
+        found += variants(row.name, row.kind, told, *(told | other for other in _OTHER_SETTINGS.get(row.name, [])))
+    return found
 
 
 def fixed_outcome(scenario: Scenario, replicas: int, tried: Sequence[Score] = ()) -> Outcome:
-    counts = [replicas] * len(scenario.trace.requests)
-    run = follow(counts, counts, scenario.trace, scenario.fleet)
+    run = hold(replicas, scenario.trace, scenario.fleet)
     return _outcome(FIXED, scenario, run, {"replicas": replicas}, scenario.platform.fixed_fleet(replicas), tried)
+
+
+def smallest_fixed_outcome(scenario: Scenario, contest: Contest) -> Outcome:
+    fixed = contest.fixed_fleet()
+    return fixed_outcome(scenario, fixed.run.billed[0], fixed.tried)
 
 
 def latency_goal_outcome(scenario: Scenario, share_of_budget: float = 1) -> Outcome:

@@ -41,11 +41,11 @@ def find_expert(contest: Contest) -> Expert | None:
     shorter = replace(trace, start=trace.start + 60 * skipped, requests=trace.requests[skipped:])
     quick = replace(contest, trace=shorter, first_scored=contest.first_scored - skipped)
     fixed = quick.fixed_fleet()
-    expert = Expert("fixed", fixed.best) if fixed.within_budget else None
+    expert = Expert("fixed", fixed) if fixed.within_budget else None
     for rule, make in rules(contest):
         for attempt in quick.bisect(make, _BISECTIONS):
             cheaper = expert is None or attempt.score.replica_minutes < expert.best.score.replica_minutes
-            if attempt.score.missed <= contest.budget:
+            if attempt.within_budget:
                 expert = Expert(rule, attempt) if cheaper else expert
             elif not cheaper:  # It is already too dear, and a lower target costs more still.
                 break

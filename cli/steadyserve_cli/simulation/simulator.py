@@ -9,7 +9,7 @@ from itertools import pairwise
 from steadyserve_cli.simulation.queues import Queues, Served
 from steadyserve_cli.simulation.server import Server
 from steadyserve_cli.traces.trace import Trace
-from steadyserve_control.policy import Bounds, Observation, Policy, State, Traffic
+from steadyserve_control.policy import Bounds, Observation, Policy, Traffic
 from steadyserve_control.policy.formula import round_up
 from steadyserve_control.policy.traits import traits_of
 
@@ -79,14 +79,16 @@ class Run:
         billed: Those that served or were starting.
         late: The requests that were slower than the goal or were refused. It is empty without a server.
         mean_latency_s: Of the answers, or ``None`` where there were none. It is empty without a server.
-        problems: What the policy said that no count can cure, by the minute in which it said so.
     """
 
     ready: list[int]
     billed: list[int]
     late: list[float] = field(default_factory=list)
     mean_latency_s: list[float | None] = field(default_factory=list)
-    problems: dict[int, str] = field(default_factory=dict)
+
+    def record(self, requests: float, served: Served) -> None:
+        self.late.append(requests * served.late)
+        self.mean_latency_s.append(served.mean_latency_s if requests else None)
 
 
 @dataclass(frozen=True)
@@ -124,19 +126,18 @@ def default_capacity(trace: Trace) -> float:
     return (low + (high - low) * fraction or ordered[-1]) / 20
 
 
-def simulate(policy: Policy, trace: Trace, fleet: Fleet, state: State = None, queues: Queues | None = None) -> Run:
+def simulate(policy: Policy, trace: Trace, fleet: Fleet) -> Run:
     """Ask the policy once a minute, and carry out what it decides unless replicas are starting.
 
     A fleet with a server starts with twice what its first minute needs flat out, and any other with just that.
-    ``state`` is the policy's at the start, and ``queues`` replaces the fleet's.
     """
-    requests, bounds, queues = trace.requests, fleet.bounds, queues or fleet.queues()
+    requests, bounds, queues = trace.requests, fleet.bounds, fleet.queues()
     counted = requests if fleet.noise_seed is None else _poisson_counts(requests, fleet.noise_seed)
     load_of = LOADS[fleet.load]
     uses_traffic = queues is not None and traits_of(policy).traffic
     has_goal = traits_of(policy).goal_s is not None
     ready = desired = fleet.enough_for(requests[0] * (2 if queues else 1))
-    ready_at = 0
+    ready_at, state = 0, None
     run = Run([], [])
     served: list[Served] = []
     for minute in range(len(requests)):
@@ -156,8 +157,6 @@ def simulate(policy: Policy, trace: Trace, fleet: Fleet, state: State = None, qu
         observation = Observation(now, load, ready, desired, turned_away, ready == desired, traffic)
         decision = policy.decide(observation, bounds, state)
         state = decision.state
-        if decision.problem:
-            run.problems[minute] = decision.problem
         if ready == desired != decision.replicas:
             desired = bounds.clamp(decision.replicas)
             ready_at = minute + fleet.startup_minutes
@@ -167,14 +166,23 @@ def simulate(policy: Policy, trace: Trace, fleet: Fleet, state: State = None, qu
         run.billed.append(desired)
         if queues:
             served.append(queues.serve(requests[minute], ready))
-    return _with_outcomes(run, requests, served)
+            run.record(requests[minute], served[-1])
+    return run
 
 
 def follow(ready: list[int], billed: list[int], trace: Trace, fleet: Fleet) -> Run:
-    """Run counts that are already known, such as a fixed fleet's or an endpoint's past ones."""
-    queues = fleet.queues()
-    served = [queues.serve(*minute) for minute in zip(trace.requests, ready, strict=True)] if queues else []
-    return _with_outcomes(Run(ready, billed), trace.requests, served)
+    """Run counts that are already known, such as an endpoint's past ones."""
+    run = Run(ready, billed)
+    if queues := fleet.queues():
+        for requests, replicas in zip(trace.requests, ready, strict=True):
+            run.record(requests, queues.serve(requests, replicas))
+    return run
+
+
+def hold(replicas: int, trace: Trace, fleet: Fleet) -> Run:
+    """Run a fleet that never changes."""
+    counts = [replicas] * len(trace.requests)
+    return follow(counts, counts, trace, fleet)
 
 
 def score(run: Run, trace: Trace, fleet: Fleet, first_minute: int, end: int | None = None) -> Score:
@@ -186,13 +194,6 @@ def score(run: Run, trace: Trace, fleet: Fleet, first_minute: int, end: int | No
     late = sum(run.late[first_minute:end]) / total if run.late else None
     unserved = sum(1 for count, ready in minutes if count and not ready)
     return Score(len(requests), sum(run.billed[first_minute:end]), excess / total, changes, late, unserved)
-
-
-def _with_outcomes(run: Run, requests: Sequence[float], served: list[Served]) -> Run:
-    for count, minute in zip(requests, served, strict=False):
-        run.late.append(count * minute.late)
-        run.mean_latency_s.append(minute.mean_latency_s if count else None)
-    return run
 
 
 def _poisson_counts(rates: Sequence[float], seed: int) -> list[float]:

@@ -4,7 +4,6 @@ import math
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import tzinfo
 
 import click
@@ -20,25 +19,23 @@ _BLOCKS, _PLAIN_BLOCKS = " ▁▂▃▄▅▆▇█", " ..::++##"
 
 def show_history(history: History, *, may_page: bool, zone: tzinfo | None) -> None:
     """Times are shown in ``zone``, or for ``None`` in this machine's."""
-    events = [replace(event, time=event.time.astimezone(zone)) for event in history.events]
-    start, end = history.start.astimezone(zone), history.end.astimezone(zone)
-    text = "\n".join(_lines(replace(history, start=start, end=end, events=events)))
+    text = "\n".join(_lines(history, zone))
     if may_page and sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines:
         click.echo_via_pager(text)
     else:
         click.echo(text)
 
 
-def _lines(history: History) -> Iterator[str]:
-    start, end = (f"{each:%Y-%m-%d %H:%M %Z}" for each in (history.start, history.end))
+def _lines(history: History, zone: tzinfo | None) -> Iterator[str]:
+    start, end = (f"{each.astimezone(zone):%Y-%m-%d %H:%M %Z}" for each in (history.start, history.end))
     yield f"{click.style(history.endpoint, bold=True)} from {start} to {end}"
     for usage in history.usage:
         yield ""
-        yield from _plot(usage, history)
+        yield from _plot(usage, history, zone)
     yield ""
     several_parts = len({event.part for event in history.events} - {None}) > 1
     for event in history.events:
-        label = f"{event.time:%m-%d %H:%M} {'!' if event.failed else ' '} {event.source:12}"
+        label = f"{event.time.astimezone(zone):%m-%d %H:%M} {'!' if event.failed else ' '} {event.source:12}"
         yield labelled(label, _text(event, several_parts), colour="red" if event.failed else None)
     if not history.events:
         yield "Nothing happened in what could be read." if history.unread else "Nothing happened."
@@ -53,9 +50,9 @@ def _text(event: Event, with_part: bool) -> str:
     return f"{event.part + ' ' if with_part and event.part else ''}{event.outcome}{extent}: {event.message}"
 
 
-def _plot(usage: Usage, history: History) -> Iterator[str]:
+def _plot(usage: Usage, history: History, zone: tzinfo | None) -> Iterator[str]:
     """Each column shows its highest load and its lowest capacity, so that no shortage is averaged away."""
-    seconds = history.end.timestamp() - history.start.timestamp()
+    seconds = (history.end - history.start).total_seconds()
     count = max(min(_COLUMNS, int(seconds // 60)), 1)
     columns: list[list[Minute]] = [[] for _ in range(count)]
     for minute in usage.minutes:
@@ -76,7 +73,7 @@ def _plot(usage: Usage, history: History) -> Iterator[str]:
             yield f"  {name}: {number(round(min(values), 1))} to {number(round(max(values), 1))} {unit}"
             heights = [pick({getattr(each, field) for each in column} - {None}, default=None) for column in columns]
             yield from (f"  |{row}|" for row in _bars(heights, top, rows))
-    start, end = f"{history.start:%m-%d %H:%M}", f"{history.end:%m-%d %H:%M}"
+    start, end = (f"{each.astimezone(zone):%m-%d %H:%M}" for each in (history.start, history.end))
     yield f"  {start} {end:>{max(count + 1 - len(start), 0)}}"
     if usage.saving:
         yield labelled("  so far: ", usage.saving)

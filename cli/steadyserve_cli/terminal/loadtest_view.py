@@ -8,9 +8,10 @@ import click
 
 from steadyserve_cli.deploy_lines import PLATFORMS, goal_settings, platform_of
 from steadyserve_cli.loadtest.fitting import fit_queue
-from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Step, Subject, Verdict
+from steadyserve_cli.loadtest.measurements import Ending, LoadTest, Step, Verdict
 from steadyserve_cli.loadtest.search import LONE_REQUESTS, Plan
 from steadyserve_cli.loadtest.sender import Volley
+from steadyserve_cli.loadtest.targets import Target
 from steadyserve_cli.payloads import Payload
 from steadyserve_cli.terminal.lines import echo_labelled
 from steadyserve_cli.words import format_dollars, format_duration, format_latency, format_rate, plural, three_digits
@@ -33,14 +34,14 @@ _ENDINGS = {
 _EXAMPLE_BOUNDS = Bounds(1, 20)
 
 
-def echo_plan(subject: Subject, payloads: Sequence[Payload], plan: Plan, *, sees_fleet: bool) -> None:
-    sizes = [len(payload.body) for payload in payloads]
+def echo_plan(target: Target, payloads: Sequence[Payload], plan: Plan) -> None:
+    subject, sizes = target.subject, [len(payload.body) for payload in payloads]
     size = f"{min(sizes):,} to " * (min(sizes) < max(sizes)) + plural(max(sizes), "byte")
     types = ", ".join(sorted({payload.content_type for payload in payloads}))
     start = f"{format_rate(plan.start_rate)} a second" if plan.start_rate else "a rate that half fills one worker"
     fleet = plural(subject.replicas, "replica") + (f" of {subject.instance_type}" if subject.instance_type else "")
     lines = {
-        "To": f"{subject.name}, with {fleet}" + ("" if sees_fleet else " (not checked; --replicas sets it)"),
+        "To": f"{subject.name}, with {fleet}" + ("" if target.first_fleet else " (not checked; --replicas sets it)"),
         "Send": f"{plural(len(payloads), 'payload')} of {size} ({types})",
         "Steps": f"{LONE_REQUESTS} lone requests, then {format_duration(plan.step_s)} a step, doubling from {start}",
         "Until": f"the goal breaks: {plan.goal}",

@@ -2,13 +2,14 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 from steadyserve_cli.traces.counts import check_count, is_missing
-from steadyserve_cli.traces.spreading import NEGLIGIBLE, Points
-from steadyserve_cli.traces.table import Ledger
+from steadyserve_cli.traces.spreading import NEGLIGIBLE, Minutes, Points
+from steadyserve_cli.traces.table import Ledger, Scan
 from steadyserve_cli.traces.times import TimeReader
 from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, AmbiguousError, Duplicates, Hints, Trace
 from steadyserve_cli.words import FIRST_DATED_S, format_duration, format_time, plural
@@ -51,71 +52,65 @@ class Span:
         return self._last[0] - self._first[0]
 
 
-def count_requests(name: str, rows: Iterable[tuple[int, float, float]], notes: Callable[[int], list[str]]) -> Trace:
-    """Return the trace of rows that each have a line, a time and the requests at that moment.
+class Arrivals:
+    """Rows that each have the requests of one moment. Memory grows with the minutes, not with the rows."""
 
-    ``notes`` is called at the end, with the number of rows. Memory grows with the minutes, not with the rows.
-    """
-    span, by_minute, total = Span(), dict[int, float](), 0
-    for line, time, count in rows:
-        total += 1
-        if (minute := int(time // 60)) not in by_minute:
-            span.include(time, line)
-        by_minute[minute] = by_minute.get(minute, 0.0) + count
-    told, minutes = notes(total), sorted(by_minute)
-    if not minutes:
-        raise ValueError("it holds no requests")
-    silence, before = max(((later - earlier - 1, earlier) for earlier, later in pairwise(minutes)), default=(0, 0))
-    if silence >= _LONG_SILENCE_MINUTES:
-        gap = f"{format_duration(silence * 60)} from {format_time(before * 60 + 60)}"
-        told.append(f"The longest gap between requests, {gap}, counts as idle.")
-    requests = [by_minute.get(minute, 0.0) for minute in range(minutes[0], minutes[-1] + 1)]
-    return Trace(name, minutes[0] * 60, requests, tuple(told), bucket_s=0)
+    def __init__(self) -> None:
+        self.rows, self._span, self._minutes = 0, Span(), Minutes()
+
+    def add(self, time: float, count: float, line: int) -> None:
+        self.rows += 1
+        minute = int(time // 60)
+        if (so_far := self._minutes.get(minute)) is None:
+            self._span.include(time, line)
+        self._minutes[minute] = (so_far or 0.0) + count
+
+    def trace(self, scan: Scan, reading: str) -> Trace:
+        """``reading`` is the first note, which says how the rows were read."""
+        if not self.rows:
+            raise ValueError("it holds no requests")
+        notes, minutes = [reading, *scan.notes()], sorted(self._minutes)
+        silence, before = max(((later - earlier - 1, earlier) for earlier, later in pairwise(minutes)), default=(0, 0))
+        if silence >= _LONG_SILENCE_MINUTES:
+            gap = f"{format_duration(silence * 60)} from {format_time(before * 60 + 60)}"
+            notes.append(f"The longest gap between requests, {gap}, counts as idle.")
+        return self._minutes.trace(scan.table.name, notes, bucket_s=0)
 
 
 class Buckets:
     """One series of rows, each for the stretch of time that begins at its timestamp. A row takes 16 bytes.
 
-    The series of one file share a ``span``.
+    The series of one file share a ``span``. ``days`` has the rows' times and values in no order, by day, so that
+    sorting never holds more than a day's rows as Python objects.
     """
 
     def __init__(self, span: Span | None = None) -> None:
         self._span = span or Span()
-        # By day, so that sorting never holds more than a day's rows as Python objects.
-        self._days: dict[int, tuple[array[int], array[float]]] = {}
+        self.days: defaultdict[int, tuple[array[int], array[float]]] = defaultdict(lambda: (array("q"), array("d")))
 
     def __len__(self) -> int:
-        return sum(len(times) for times, _ in self._days.values())
+        return sum(len(times) for times, _ in self.days.values())
 
     def add(self, time: float, count: float, row: int) -> None:
         """Record the value of the bucket at ``time``."""
         second = round(time)
         self._span.include(second, row)
-        times, values = self._day(second // _DAY_S)
+        times, values = self.days[second // _DAY_S]
         times.append(second)
         values.append(count)
 
     def absorb(self, other: "Buckets") -> None:
         """Move the rows of another series of the same file into this one."""
-        while other._days:
-            day, (times, values) = other._days.popitem()
-            self._day(day)[0].extend(times)
-            self._day(day)[1].extend(values)
-
-    def times_by_day(self) -> dict[int, Sequence[int]]:
-        """Return the rows' times in no order, under the number of their day."""
-        return {day: times for day, (times, _) in self._days.items()}
-
-    def _day(self, day: int) -> "tuple[array[int], array[float]]":
-        if day not in self._days:
-            self._days[day] = array("q"), array("d")
-        return self._days[day]
+        while other.days:
+            day, (times, values) = other.days.popitem()
+            self.days[day][0].extend(times)
+            self.days[day][1].extend(values)
 
     def _drain(self) -> Iterator[tuple[int, _Rows]]:
         """Yield each time in order with its rows, and give their memory back."""
-        for day in sorted(self._days):
+        for day in sorted(self.days):
             found: dict[int, _Rows] = {}
-            for time, value in zip(*self._days.pop(day), strict=True):
+            for time, value in zip(*self.days.pop(day), strict=True):
                 rows, lowest, highest, total = found.get(time, (0, value, value, 0.0))
                 found[time] = rows + 1, min(lowest, value), max(highest, value), total + value
             yield from sorted(found.items())

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import correlation, median
 
 from steadyserve_cli.traces.names import names_a_time, words_of
-from steadyserve_cli.traces.table import Ledger, Table, cell, find_column
+from steadyserve_cli.traces.table import Table, cell, find_column
 from steadyserve_cli.traces.times import SPREADSHEET_DAYS, looks_like_time, small_number
 from steadyserve_cli.traces.trace import LONGEST_SPAN_DAYS, AmbiguousError, Hints, quoted
 from steadyserve_cli.words import format_duration
@@ -52,13 +52,13 @@ def _follows_the_rows(numbers: dict[int, float]) -> bool:
 
 def elapsed_unit(table: Table, hints: Hints) -> str | None:
     """Return the unit of the table's times, or ``None`` if they are dates. Refuse if the file does not show it."""
-    first = [small_number(table.time_text(cells)) for _, cells in islice(table.rows(Ledger()), 300) if any(cells)]
+    first = [small_number(table.time_text(cells)) for cells in islice(table.peek(), 300) if any(cells)]
     if not (known := [each for each in first if each is not None]) or len(known) < len(first) / 2:
         return None
     numbers = table.numbers(table.time_column, hints)
     usual, low, high, count, near, step = median(known), math.inf, 0.0, 0, 0, 0
-    for _, cells in table.rows(Ledger()):
-        if small_number(text := table.time_text(cells), below=math.inf) is not None:
+    for text in map(table.time_text, table.peek()):
+        if small_number(text, below=math.inf) is not None:
             value = numbers.read(text) or 0
             low, high, count = min(low, value), max(high, value), count + 1
             near += abs(value - usual) <= LONGEST_SPAN_DAYS

@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 from steadyserve_cli.traces import names
 from steadyserve_cli.traces.collecting import Buckets, Span
+from steadyserve_cli.traces.columns import Column
 from steadyserve_cli.traces.names import Holds
 from steadyserve_cli.traces.spreading import distances_of, usual_step
 from steadyserve_cli.traces.trace import AmbiguousError, Hints, option, quoted
 from steadyserve_cli.words import plural
 
-Key = tuple[int, tuple[str, ...]]
+Key = tuple[Column, tuple[str, ...]]
 """A series: the column of its values, and its labels."""
 
 
@@ -51,15 +52,14 @@ def _run_side_by_side(series: Collection[Buckets], span: Span) -> bool:
     """Tell series from the pieces of one series that a remark or a weekday in another column cuts it into."""
     if len(series) < 2:
         return False
-    days = [buckets.times_by_day() for buckets in series]
-    for day in set().union(*days):
+    for day in set().union(*(buckets.days for buckets in series)):
         taken: set[int] = set()
-        for times in days:
-            if not taken.isdisjoint(times.get(day, ())):
+        for times, _ in (buckets.days[day] for buckets in series if day in buckets.days):
+            if not taken.isdisjoint(times):
                 return True
-            taken.update(times.get(day, ()))
+            taken.update(times)
     # Series that were sampled a moment apart have more rows than their span has room for.
-    distances = distances_of(sorted(set(times)) for times in max(series, key=len).times_by_day().values())
+    distances = distances_of(sorted(set(times)) for times, _ in max(series, key=len).days.values())
     step = usual_step(distances) if distances else 0
     return sum(map(len, series)) * step > 1.5 * (span.seconds + step)
 

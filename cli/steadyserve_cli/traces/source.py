@@ -9,11 +9,12 @@ import lzma
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import BinaryIO, TextIO, TypeVar, cast
 
-from steadyserve_cli.traces.table import Ledger, Row
+from steadyserve_cli.traces.table import Ledger
 from steadyserve_cli.traces.trace import quoted
 
+_Record = TypeVar("_Record")
 _SNIFFED_BYTES = 64 * 1024
 _HEAD_LINES = 300
 _LONGEST_LINE, _LARGEST_DOCUMENT = 10_000_000, 150_000_000
@@ -72,16 +73,16 @@ class Source:
         return io.TextIOWrapper(self._open_bytes(), self._encoding, errors="as-cp1252")
 
     def records(
-        self, parse: Callable[[str], list[str] | None], resembles: re.Pattern[str], kind: str, ledger: Ledger
-    ) -> Iterator[Row]:
-        """Yield the cells that ``parse`` finds in each line of a log.
+        self, parse: Callable[[str], _Record | None], resembles: re.Pattern[str], kind: str, ledger: Ledger
+    ) -> Iterator[tuple[int, _Record]]:
+        """Yield the record that ``parse`` finds in each line of a log.
 
         A log also holds messages, which are left out. A line that ``resembles`` a record but is none is refused,
         unless a copy or a rotation may have cut it: the first line at its start, or the last at its end.
         """
         for line, text in enumerate(self.lines(), start=1):
-            if (cells := parse(text)) is not None:
-                yield line, cells
+            if (record := parse(text)) is not None:
+                yield line, record
             elif not resembles.search(text):
                 if not text.isspace():
                     ledger.leave_out("of other text", line)

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -54,25 +53,23 @@ def spread(
     if step != 60:
         notes.append(f"Buckets of {format_duration(step)} were {'spread over' if step > 60 else 'added into'} minutes.")
 
-    minutes, holes = _Minutes(), _Holes(step)
+    minutes, holes = Minutes(), _Holes(step)
     for points in series:
         if is_counter:
             notes += _add_rises(points, step, scale, minutes)
         else:
             _add_buckets(points, step, scale, minutes, holes)
     if holes.count:
-        gaps = gaps or holes.choose_filling(math.fsum(minutes.values()))
-        notes.append(holes.describe(gaps))
-        if gaps == "repeat":
-            for minute, requests in holes.repeated.items():
-                minutes[minute] = minutes.get(minute, 0.0) + requests
-    first = min(minutes)
-    by_minute = [minutes.get(minute, 0.0) for minute in range(first, max(minutes) + 1)]
-    return Trace(name, first * 60, by_minute, tuple(dict.fromkeys(notes)), step)
+        notes.append(holes.fill(minutes, gaps))
+    return minutes.trace(name, notes, step)
 
 
-class _Minutes(dict[int, float]):
+class Minutes(dict[int, float]):
     """Requests by the number of their minute since 1970."""
+
+    def trace(self, name: str, notes: list[str], bucket_s: int) -> Trace:
+        requests = [self.get(minute, 0.0) for minute in range(min(self), max(self) + 1)]
+        return Trace(name, min(self) * 60, requests, tuple(dict.fromkeys(notes)), bucket_s)
 
     def add(self, begin: int, end: int, requests: float) -> None:
         end = max(end, begin + 1)
@@ -81,15 +78,12 @@ class _Minutes(dict[int, float]):
             self[minute] = self.get(minute, 0.0) + requests * share
 
 
-@dataclass
 class _Holes:
     """The stretches without a bucket, and what they held if each repeats the bucket before it."""
 
-    step: int
-    count: int = 0
-    buckets: int = 0
-    longest: tuple[int, int] = (0, 0)
-    repeated: _Minutes = field(default_factory=_Minutes)
+    def __init__(self, step: int) -> None:
+        self.step, self.count, self.buckets = step, 0, 0
+        self.longest, self.repeated = (0, 0), Minutes()
 
     def add(self, begin: int, end: int, requests_before: float) -> None:
         self.count += 1
@@ -98,32 +92,30 @@ class _Holes:
             self.longest = end - begin, begin
         self.repeated.add(begin, end, requests_before * ((end - begin) / self.step))
 
-    def choose_filling(self, known: float) -> Gaps:
-        added = math.fsum(self.repeated.values())
-        if added <= NEGLIGIBLE * known:
-            return "repeat"
-        raise AmbiguousError(
-            f"it has {self._extent()}",
-            {
-                "--gaps zero": f"if they were idle ({plural(round(known), 'request')} in all)",
-                "--gaps repeat": f"if each was like the one before ({round(known + added):,})",
-            },
-        )
-
-    def describe(self, gaps: Gaps) -> str:
-        if gaps == "repeat":
-            return f"{self._extent()}. Each repeats the one before; pass --gaps zero if they were idle."
-        return f"{self._extent()}. They count as idle; pass --gaps repeat if they were not."
-
-    def _extent(self) -> str:
+    def fill(self, minutes: Minutes, gaps: Gaps | None) -> str:
+        """Repeat into ``minutes`` what came before each hole, unless the holes were idle. Return a note on them."""
         length, begin = self.longest
-        return (
+        extent = (
             f"{plural(self.buckets, 'bucket')} missing, in {plural(self.count, 'gap')}; "
             f"the longest is {format_duration(length)} from {format_time(begin)}"
         )
+        if gaps == "zero":
+            return f"{extent}. They count as idle; pass --gaps repeat if they were not."
+        known, added = math.fsum(minutes.values()), math.fsum(self.repeated.values())
+        if gaps is None and added > NEGLIGIBLE * known:
+            raise AmbiguousError(
+                f"it has {extent}",
+                {
+                    "--gaps zero": f"if they were idle ({plural(round(known), 'request')} in all)",
+                    "--gaps repeat": f"if each was like the one before ({round(known + added):,})",
+                },
+            )
+        for minute, requests in self.repeated.items():
+            minutes[minute] = minutes.get(minute, 0.0) + requests
+        return f"{extent}. Each repeats the one before; pass --gaps zero if they were idle."
 
 
-def _add_buckets(points: Points, step: int, scale: Scale, minutes: _Minutes, holes: _Holes) -> None:
+def _add_buckets(points: Points, step: int, scale: Scale, minutes: Minutes, holes: _Holes) -> None:
     if not points.times:
         return
     period = {"per-second": 1, "per-minute": 60}.get(scale.unit)
@@ -143,7 +135,7 @@ def _add_buckets(points: Points, step: int, scale: Scale, minutes: _Minutes, hol
     minutes.add(begin, begin + step, requests(points.values[-1], step))
 
 
-def _add_rises(points: Points, step: int, scale: Scale, minutes: _Minutes) -> list[str]:
+def _add_rises(points: Points, step: int, scale: Scale, minutes: Minutes) -> list[str]:
     """Spread each of a counter's rises until its next reading, so that a missing reading loses nothing."""
     restarted = False
     stretches = pairwise(_on_the_grid(points.times, step))

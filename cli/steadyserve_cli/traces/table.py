@@ -65,6 +65,10 @@ class Table:
     units: list[str] = field(default_factory=list)
     row_word: str = "line"
 
+    def peek(self) -> Iterator[list[str]]:
+        """Yield each row's cells, from a pass that accounts for nothing."""
+        return (cells for _, cells in self.rows(Ledger()))
+
     def time_text(self, cells: list[str]) -> str:
         """Return the text of a row's time, which is empty if the row is too short."""
         text = cell(cells, self.time_column)
@@ -72,17 +76,11 @@ class Table:
 
     def numbers(self, column: int, hints: Hints, unit: str = "") -> CountReader:
         """Return a reader of a column's numbers, which finds their decimal mark."""
-        return CountReader(
-            hints.decimal, lambda: (cell(row, column) for _, row in self.rows(Ledger())), self.decimal, unit
-        )
+        return CountReader(hints.decimal, lambda: (cell(row, column) for row in self.peek()), self.decimal, unit)
 
     def name_of(self, column: int) -> str:
         """Return a column's name, or its number from 1 if it has none."""
         return cell(self.header, column).strip() or str(column + 1)
-
-    def title_of(self, column: int) -> str:
-        """Return a column's name, with its unit if the table has a row of them."""
-        return f"{self.name_of(column)} {cell(self.units, column).strip()}".strip()
 
     def find(self, name: str) -> int | None:
         """Return the column with this name, whatever its case and its spaces."""
@@ -99,10 +97,7 @@ class Scan:
     def __init__(self, table: Table, hints: Hints) -> None:
         self.table, self.ledger, self.grain = table, Ledger(), 0
         self.times = TimeReader(
-            hints.timezone,
-            hints.date_order,
-            lambda: (table.time_text(cells) for _, cells in table.rows(Ledger())),
-            hints.time_unit,
+            hints.timezone, hints.date_order, lambda: map(table.time_text, table.peek()), hints.time_unit
         )
         self._hints = hints
 
@@ -179,7 +174,7 @@ class Scan:
 
     def _wanted_rows(self) -> Iterator[tuple[int, float, list[str]]]:
         table, found = self.table, False
-        width = max(len(table.header), *(len(cells) for _, cells in islice(table.rows(Ledger()), _HEAD_ROWS)), 1)
+        width = max(len(table.header), *map(len, islice(table.peek(), _HEAD_ROWS)), 1)
         columns = {name: named_column(name, "--where", table.header, width) for name, _ in self._hints.where}
         is_wanted = row_filter(self._hints)
         for line, time, cells in self._timed_rows():

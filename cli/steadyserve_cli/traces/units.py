@@ -67,7 +67,6 @@ def unit_doubt(doubt: str) -> AmbiguousError:
     return AmbiguousError(doubt, {f"--unit {unit}": f"for {meaning}" for unit, meaning in MEANING_OF_UNIT.items()})
 
 
-@dataclass(frozen=True)
 class Trend:
     """How the values of one or more series move from each to the next.
 
@@ -77,33 +76,24 @@ class Trend:
         leaps: The rises by more than a tenth.
     """
 
-    are_whole: bool
-    steps: int
-    rises: int
-    falls: int
-    restarts: int
-    jolts: int
-    leaps: int
-
-    @classmethod
-    def of(cls, series: Iterable[Sequence[float]]) -> "Trend":
+    def __init__(self, series: Iterable[Sequence[float]]) -> None:
         """Measure each series, which is in the order of time."""
-        are_whole, steps, rises, falls, restarts, jolts, leaps = True, 0, 0, 0, 0, 0, 0
+        self.are_whole = True
+        self.steps = self.rises = self.falls = self.restarts = self.jolts = self.leaps = 0
         for values in series:
-            are_whole = are_whole and all(map(float.is_integer, values))
-            steps += max(len(values) - 1, 0)
+            self.are_whole = self.are_whole and all(map(float.is_integer, values))
+            self.steps += max(len(values) - 1, 0)
             largest = max((later - earlier for earlier, later in pairwise(values)), default=0)
             last_rise = 0.0
             for earlier, later in pairwise(values):
                 if later > earlier:
-                    rises += 1
-                    jolts += later - earlier < 0.9 * last_rise - 1
-                    leaps += later > 1.1 * earlier
+                    self.rises += 1
+                    self.jolts += later - earlier < 0.9 * last_rise - 1
+                    self.leaps += later > 1.1 * earlier
                     last_rise = later - earlier
                 elif later < earlier:
-                    falls += 1
-                    restarts += later <= min(2 * largest, earlier / 2)
-        return cls(are_whole, steps, rises, falls, restarts, jolts, leaps)
+                    self.falls += 1
+                    self.restarts += later <= min(2 * largest, earlier / 2)
 
     @property
     def seldom_falls(self) -> bool:

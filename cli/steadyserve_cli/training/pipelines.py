@@ -19,7 +19,7 @@ from steadyserve_control.spec.names import LISTING_VERSION, PIPELINE_LISTINGS
 class Pipeline:
     """A deployed `TrainingPipeline`. A run is an execution of its state machine."""
 
-    session: Session
+    account: Account
     name: str
     state_machine: str
     function: str
@@ -27,24 +27,21 @@ class Pipeline:
     def start(self, run_input: dict[str, Any]) -> str:
         """Start a run, and return its name."""
         run = f"{datetime.now(UTC):%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}"
-        client = self.session.client("stepfunctions")
+        client = self.account.client("stepfunctions")
         client.start_execution(stateMachineArn=self.state_machine, name=run, input=json.dumps(run_input))
         return run
 
     def find_run(self, run: str | None) -> str:
         """Check that a run exists. By default, take the newest that is still running, or else the newest."""
-        client = self.session.client("stepfunctions")
+        client = self.account.client("stepfunctions")
         if run:
             try:
-                return client.describe_execution(executionArn=self.execution_arn(run)).get("name", run)
+                return str(client.describe_execution(executionArn=self.execution_arn(run)).get("name", run))
             except (client.exceptions.ExecutionDoesNotExist, client.exceptions.InvalidArn) as error:
                 raise ValueError(f"{self.name} has no run {run!r}; --attach alone takes the newest") from error
-        filters: list[dict[str, Any]] = [{"statusFilter": "RUNNING"}, {}]
-        for wanted in filters:
-            for found in client.list_executions(stateMachineArn=self.state_machine, maxResults=1, **wanted)[
-                "executions"
-            ]:
-                return found["name"]
+        for wanted in ({"statusFilter": "RUNNING"}, {}):
+            if runs := client.list_executions(stateMachineArn=self.state_machine, maxResults=1, **wanted)["executions"]:
+                return str(runs[0]["name"])
         raise ValueError(f"{self.name} has not run yet; start it with `steadyserve train {self.name}`")
 
     def execution_arn(self, run: str) -> str:
@@ -53,7 +50,8 @@ class Pipeline:
     def call(self, action: str, **arguments: object) -> dict[str, Any]:
         """Call the pipeline's own function, which alone knows how releases are stored."""
         # Sent twice, "go back one" would go back two.
-        client = self.session.client("lambda", config=Config(retries={"total_max_attempts": 1}, read_timeout=300))
+        once = Config(retries={"total_max_attempts": 1}, read_timeout=300)
+        client = self.account.session.client("lambda", config=once)
         response = client.invoke(FunctionName=self.function, Payload=json.dumps({"action": action, **arguments}))
         result: dict[str, Any] = json.load(response["Payload"])
         if response.get("FunctionError"):
@@ -90,4 +88,4 @@ def find_pipeline(session: Session, name: str | None) -> Pipeline:
     listing = json.loads(listings[name])
     if listing.get("version") != LISTING_VERSION:
         raise ValueError(f"{name} was deployed by a newer steadyserve; upgrade this one")
-    return Pipeline(session, name, listing["state_machine"], listing["function"])
+    return Pipeline(Account(session), name, listing["state_machine"], listing["function"])

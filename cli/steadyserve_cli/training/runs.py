@@ -2,15 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from boto3 import Session
 from botocore.exceptions import ClientError
 
 from steadyserve_cli.errors import explain
-from steadyserve_cli.operate.account import may_pass
+from steadyserve_cli.operate.account import Json, code_of, may_pass
 from steadyserve_cli.training.pipelines import Pipeline
 
 POLL_S = 5
@@ -30,7 +28,7 @@ class Outcome:
 
 
 def outcome_of(pipeline: Pipeline, run: str) -> Outcome:
-    execution = pipeline.session.client("stepfunctions").describe_execution(executionArn=pipeline.execution_arn(run))
+    execution = pipeline.account.client("stepfunctions").describe_execution(executionArn=pipeline.execution_arn(run))
     status = execution["status"]
     if status == "SUCCEEDED" and "output" in execution:
         release = json.loads(execution["output"])
@@ -58,22 +56,26 @@ def follow(pipeline: Pipeline, run: str, show: Callable[[str], None]) -> Outcome
 
 
 class _Progress:
+    """Reads what a run and its jobs have said since it was last asked."""
+
     def __init__(self, pipeline: Pipeline, run: str) -> None:
-        self._session = pipeline.session
-        self._history = pipeline.session.client("stepfunctions").get_paginator("get_execution_history")
-        self._arn = pipeline.execution_arn(run)
-        self._last_event = 0
-        self._jobs: dict[str, _JobWatcher] = {}
+        self._account, self._arn = pipeline.account, pipeline.execution_arn(run)
+        self._seen: set[object] = set()
+        self._kinds: dict[str, str] = {}  # `Training` or `Processing`, for each job that may be read.
+        self._positions: dict[str, str] = {}
 
     def news(self) -> Iterator[str]:
-        for page in self._history.paginate(executionArn=self._arn):
-            for event in page["events"]:
-                if event["id"] > self._last_event:
-                    self._last_event = event["id"]
-                    yield from self._describe(event)
+        for event in self._account.every("stepfunctions", "get_execution_history", "events", executionArn=self._arn):
+            if self._is_new(event["id"]):
+                yield from self._describe(event)
         yield from self._job_news()
 
-    def _describe(self, event: Mapping[str, Any]) -> Iterator[str]:
+    def _is_new(self, key: object) -> bool:
+        is_new = key not in self._seen
+        self._seen.add(key)
+        return is_new
+
+    def _describe(self, event: Json) -> Iterator[str]:
         if event["type"] == "TaskStateEntered":
             yield from self._job_news()  # What the last step's job said comes first.
             yield f"{event['timestamp'].astimezone():%H:%M:%S} {event['stateEnteredEventDetails']['name']}"
@@ -84,14 +86,49 @@ class _Progress:
         elif event["type"] == "TaskScheduled":
             request = json.loads(event["taskScheduledEventDetails"]["parameters"])
             kind = "Training" if "TrainingJobName" in request else "Processing"
-            if (name := request[f"{kind}JobName"]) not in self._jobs:
-                self._jobs[name] = _JobWatcher(self._session, kind, name)
+            if self._is_new(name := request[f"{kind}JobName"]):
+                self._kinds[name] = kind
                 cluster = request.get("ResourceConfig") or request["ProcessingResources"]["ClusterConfig"]
                 yield f"  job {name} on {cluster['InstanceCount']} x {cluster['InstanceType']}"
 
     def _job_news(self) -> Iterator[str]:
-        for job in self._jobs.values():
-            yield from (f"  {line}" for line in job.news())
+        for job, kind in list(self._kinds.items()):
+            try:
+                if kind == "Training":
+                    yield from self._stages(job)
+                yield from self._log_lines(f"/aws/sagemaker/{kind}Jobs", job)
+            except ClientError as error:
+                if code_of(error) == "AccessDeniedException":
+                    del self._kinds[job]
+                    yield f"  (the job's output is not shown: {error.response['Error']['Message']})"
+                # The job or its log may not exist yet, and throttling passes. The next look catches up.
+                elif code_of(error) not in ("ValidationException", "ResourceNotFoundException", "ThrottlingException"):
+                    raise
+
+    def _stages(self, job: str) -> Iterator[str]:
+        description = self._account.client("sagemaker").describe_training_job(TrainingJobName=job)
+        for transition in description.get("SecondaryStatusTransitions", []):
+            if self._is_new((job, transition["Status"], transition["StartTime"])):
+                yield f"  {transition['Status']}: {transition.get('StatusMessage', '')}".removesuffix(": ")
+
+    def _log_lines(self, group: str, job: str) -> Iterator[str]:
+        where = {"logGroupName": group, "logStreamNamePrefix": f"{job}/"}
+        for each in self._account.every("logs", "describe_log_streams", "logStreams", **where):
+            if stream := each.get("logStreamName"):
+                host = stream.partition("/")[2].rpartition("-")[0]  # <job>/algo-1-<start time>
+                for message in self._read(group, stream):
+                    yield from (f"  {host} | {line}" for line in message.splitlines())
+
+    def _read(self, group: str, stream: str) -> Iterator[str]:
+        """An empty page is not the end of a stream; getting the same token back is."""
+        logs = self._account.client("logs")
+        while True:
+            position = {"nextToken": self._positions[stream]} if stream in self._positions else {}
+            page = logs.get_log_events(logGroupName=group, logStreamName=stream, startFromHead=True, **position)
+            yield from (event.get("message", "") for event in page.get("events", []))
+            if page.get("nextForwardToken") in (None, position.get("nextToken")):
+                return
+            self._positions[stream] = page["nextForwardToken"]
 
 
 def _reason(cause: str | None) -> str | None:
@@ -100,61 +137,3 @@ def _reason(cause: str | None) -> str | None:
         return str(json.loads(cause or "")["errorMessage"])
     except (ValueError, KeyError, TypeError):
         return cause
-
-
-class _JobWatcher:
-    """Reads what one job has said since it was last asked. `kind` is `Training` or `Processing`."""
-
-    def __init__(self, session: Session, kind: str, name: str) -> None:
-        self._sagemaker = session.client("sagemaker")
-        self._logs = session.client("logs")
-        self._kind = kind
-        self._name = name
-        self._group = f"/aws/sagemaker/{kind}Jobs"
-        self._positions: dict[str, str] = {}
-        self._stages_seen: set[tuple[str, str]] = set()
-        self._denied = False
-
-    def news(self) -> Iterator[str]:
-        if self._denied:
-            return
-        try:
-            if self._kind == "Training":
-                yield from self._stages()
-            yield from self._log_lines()
-        except ClientError as error:
-            code = error.response["Error"]["Code"]
-            if code == "AccessDeniedException":
-                self._denied = True
-                yield f"(the job's output is not shown: {error.response['Error']['Message']})"
-            # The job or its log may not exist yet, and throttling passes. The next look catches up.
-            elif code not in ("ValidationException", "ResourceNotFoundException", "ThrottlingException"):
-                raise
-
-    def _stages(self) -> Iterator[str]:
-        job = self._sagemaker.describe_training_job(TrainingJobName=self._name)
-        for transition in job.get("SecondaryStatusTransitions", []):
-            if (stage := (transition["Status"], str(transition["StartTime"]))) not in self._stages_seen:
-                self._stages_seen.add(stage)
-                yield f"{transition['Status']}: {transition.get('StatusMessage', '')}".removesuffix(": ")
-
-    def _log_lines(self) -> Iterator[str]:
-        pages = self._logs.get_paginator("describe_log_streams").paginate(
-            logGroupName=self._group, logStreamNamePrefix=f"{self._name}/"
-        )
-        for stream in list(pages.search("logStreams[].logStreamName || `[]`")):
-            host = stream.partition("/")[2].rpartition("-")[0]  # <job>/algo-1-<start time>
-            for message in self._read(stream):
-                yield from (f"{host} | {line}" for line in message.splitlines())
-
-    def _read(self, stream: str) -> Iterator[str]:
-        """An empty page is not the end of a stream; getting the same token back is."""
-        while True:
-            position: dict[str, Any] = {"nextToken": self._positions[stream]} if stream in self._positions else {}
-            page = self._logs.get_log_events(
-                logGroupName=self._group, logStreamName=stream, startFromHead=True, **position
-            )
-            yield from (event.get("message", "") for event in page.get("events", []))
-            if page.get("nextForwardToken") in (None, position.get("nextToken")):
-                return
-            self._positions[stream] = page["nextForwardToken"]

@@ -290,6 +290,30 @@ def test_a_change_that_replaces_an_endpoint(aws, stack, found, options, expected
     assert "replaces-endpoint" not in found(allow=["replaces-endpoint"])
 
 
+def test_a_nested_stack_that_is_dropped_takes_its_endpoint_and_its_component_with_it(aws, stack, found):
+    model_in(stack)
+    deployed(aws)
+    owned = {
+        "id": {"AWS::CloudFormation::Stack": "nested"},
+        "nested": {
+            "AWS::SageMaker::Endpoint": ARN,
+            "AWS::SageMaker::InferenceComponent": ARN.replace("endpoint/ranker", "inference-component/small"),
+        },
+    }
+
+    def resources(StackName):
+        common = {"LastUpdatedTimestamp": THEN, "ResourceStatus": "CREATE_COMPLETE"}
+        summaries = [
+            {"LogicalResourceId": kind.split("::")[2], "ResourceType": kind, "PhysicalResourceId": name, **common}
+            for kind, name in owned[StackName].items()
+        ]
+        return {"StackResourceSummaries": summaries}
+
+    aws.answer("cloudformation", "ListStackResources", resources)
+    assert found() == ["deletes-endpoint?", "replaces-component?"]
+    assert [each.part for each in found.check.findings] == ["endpoint ranker", "component small"]
+
+
 def test_the_fix_for_a_moved_endpoint_cures_it(aws, stack, found):
     serve(stack, id="Moved").resource.override_logical_id("EndpointEEF1FD8F")
     aws.add_endpoint()

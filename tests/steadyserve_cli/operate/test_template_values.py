@@ -25,8 +25,7 @@ TEMPLATE = {
 def value_of(expression):
     account = SimpleNamespace(session=SimpleNamespace(region_name="eu-west-1"))
     file = StackFile("App", "App", None, None, TEMPLATE, {"Size": "xlarge"})
-    stack = Stack(file, Assembly(), account, "arn:aws:iam::111122223333:root", [])
-    stack.description = None
+    stack = Stack(file, Assembly(), account, "arn:aws:iam::111122223333:root", [], offline=True)
     return stack.value(expression)
 
 

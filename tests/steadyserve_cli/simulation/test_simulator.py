@@ -92,7 +92,7 @@ def test_the_peers_follow_their_rules(policy, requests, expected):
 
 
 def test_foresight_orders_just_in_time():
-    best = Contest(trace_of([10] * 7 + [30, 10, 20, 10]), FLEET, 0).foresight().best
+    best = Contest(trace_of([10] * 7 + [30, 10, 20, 10]), FLEET, 0).foresight()
     assert best.run.billed == [1, 1, 3, 3, 3, 3, 3, 3, 2, 2, 1]
     assert best.run.ready == [1, 1, 1, 1, 1, 1, 1, 3, 2, 2, 1]
     assert best.score.overload == 0
@@ -103,15 +103,15 @@ def test_foresight_orders_just_in_time():
 )
 def test_the_fixed_fleet_is_the_smallest_within_the_budget(budget, maximum, replicas, within):
     result = Contest(trace_of([20, 60, 20]), Fleet(10, 5, Bounds(1, maximum)), 0, budget).fixed_fleet()
-    assert (result.best.run.billed[0], result.within_budget) == (replicas, within)
+    assert (result.run.billed[0], result.within_budget) == (replicas, within)
 
 
 def test_the_search_bisects_seven_times_and_keeps_the_cheapest_within_the_budget():
-    result = Contest(trace_of([200] * 60), FLEET, 40).search("Ray", RayServe)
+    result = Contest(trace_of([200] * 60), FLEET, 40).search(RayServe)
     # 20 replicas carry the load, and 19 overload 5%.
     assert len(result.tried) == 7
-    assert result.best.target == pytest.approx(10 * 0.02 * 80 ** (115 / 128))
-    assert (result.within_budget, result.best.score.replica_minutes) == (True, 20 * 20)
+    assert result.target == pytest.approx(10 * 0.02 * 80 ** (115 / 128))
+    assert (result.within_budget, result.score.replica_minutes) == (True, 20 * 20)
 
 
 @pytest.mark.parametrize(("requests", "expected"), [(list(range(201)), 9.9), ([0] * 500 + [40], 2)])
@@ -122,10 +122,10 @@ def test_the_default_capacity(requests, expected):
 def test_forecast_costs_far_less_than_any_peer_on_scheduled_traffic():
     trace = trace_of(synthetic_trace().requests[: 3 * 1440])
     contest = Contest(trace, Fleet(default_capacity(trace)), 2 * 1440)
-    ours = contest.search("Forecast", built_in_policies(FLEET)["Forecast"], contest.fleet.capacity)
-    rivals = [contest.fixed_fleet(), *(contest.search(name, make) for name, make in PEERS.items())]
+    ours = contest.search(built_in_policies(FLEET)["Forecast"], contest.fleet.capacity)
+    rivals = [contest.fixed_fleet(), *(contest.search(make) for make in PEERS.values())]
     assert ours.within_budget
-    assert ours.best.score.replica_minutes < 0.8 * min(rival.best.score.replica_minutes for rival in rivals)
+    assert ours.score.replica_minutes < 0.8 * min(rival.score.replica_minutes for rival in rivals)
 
 
 def test_a_policy_is_told_what_was_refused():

@@ -83,6 +83,7 @@ SAME_TRACE = {
     "k6": k6_csv(lambda time: int(time.timestamp())),
     "k6 with RFC 3339": k6_csv(datetime.isoformat),
     "k6 JSON": k6_json("http_reqs", "http_req_duration", "iterations"),
+    "k6 JSON as one list": f"[{','.join(k6_json('http_reqs', 'iterations').splitlines())}]",
     "k6 gRPC": k6_json("grpc_req_duration", "iterations"),
     "JMeter": JMETER_HEADER + lines(sample),
     "JMeter without a header": lines(lambda time: f"{sample(time)}\n{transaction(time)}"),

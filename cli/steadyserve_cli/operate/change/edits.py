@@ -1,10 +1,10 @@
 """Checked edits of a part's autoscaling. Each returns a new `Scaling` and does no I/O."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 from steadyserve_cli.operate.account import Json
-from steadyserve_cli.operate.change.portable import THIS_POLICY
+from steadyserve_cli.operate.change.portable import THIS_POLICY, by_name
 from steadyserve_cli.operate.model.parts import TRACKING, Part, Scaling
 from steadyserve_cli.operate.model.tracking import (
     DEVICES,
@@ -48,7 +48,7 @@ def with_bounds(part: Part, scaling: Scaling, low: int | None, high: int | None)
     if waking_alarms(part, scaling) != []:
         return scaling
     alarm = wake_alarm(part) | {"AlarmActions": [THIS_POLICY]}
-    return replace(_with_policy(scaling, wake_policy(part.kind)), alarms=scaling.alarms | {WAKE_POLICY: [alarm]})
+    return replace(_with_policies(scaling, [wake_policy(part.kind)]), alarms=scaling.alarms | {WAKE_POLICY: [alarm]})
 
 
 def check_reaches_zero(part: Part, argument: str) -> None:
@@ -75,9 +75,7 @@ def with_tracking(part: Part, scaling: Scaling, signal: str, value: float, units
 
 
 def with_configuration(scaling: Scaling, policies: list[Json], values: Json) -> Scaling:
-    for policy in policies:
-        scaling = _with_policy(scaling, policy | {TRACKING: policy[TRACKING] | values})
-    return scaling
+    return _with_policies(scaling, [policy | {TRACKING: policy[TRACKING] | values} for policy in policies])
 
 
 def cooldowns(scale_out_s: int | None, scale_in_s: int | None) -> Json:
@@ -92,37 +90,34 @@ def cooldowns(scale_out_s: int | None, scale_in_s: int | None) -> Json:
     return values
 
 
-def without_policies(scaling: Scaling, names: Collection[str]) -> Scaling:
-    """`names` are those of policies, or of the metrics that they track, such as `cpu`."""
-    kept = [
-        policy
-        for policy in scaling.policies
-        if not any(is_called(policy, name, among=scaling.policies) for name in names)
-    ]
-    left = {policy["PolicyName"] for policy in kept}
-    return replace(scaling, policies=kept, alarms={name: each for name, each in scaling.alarms.items() if name in left})
+def without_policies(scaling: Scaling, names: list[str], warn: Callable[[str], None]) -> Scaling:
+    """`names` are those of policies, or of the metrics that they track, such as `cpu`.
 
-
-def is_called(policy: Json, name: str, *, among: list[Json]) -> bool:
-    if any(other["PolicyName"] == name for other in among):
-        return bool(policy["PolicyName"] == name)
-    return signal_of(policy) == name.replace("-", "_")
+    A policy that is already gone is no error, so that a script can run twice. A typing slip still shows.
+    """
+    present = by_name("PolicyName", scaling.policies)
+    gone = []
+    for name in names:
+        tracking = [each for each in present if signal_of(present[each]) == name.replace("-", "_")]
+        if name not in present and not tracking:
+            warn(f"there is no policy {name!r} to delete; the policies are: {', '.join(present) or 'none'}")
+        gone += [name] if name in present else tracking
+    alarms = {name: each for name, each in scaling.alarms.items() if name not in gone}
+    return replace(scaling, policies=[each for name, each in present.items() if name not in gone], alarms=alarms)
 
 
 def _own_policy(scaling: Scaling, signal: str) -> Json:
     new = tracking_policy(SIGNALS[signal].policy_id, {})
     name = new["PolicyName"]
-    for policy in scaling.policies:
-        if policy["PolicyName"] == name:
-            if TRACKING in policy and signal_of(policy) is None:
-                return policy  # A construct writes metric math when the target is known only at deployment.
-            raise ValueError(f"the policy {name} follows another metric; delete it first with --delete-policy {name}")
-    return new
+    policy = by_name("PolicyName", scaling.policies).get(name, new)
+    # A construct writes metric math when the target is known only at deployment.
+    if TRACKING not in policy or signal_of(policy):
+        raise ValueError(f"the policy {name} follows another metric; delete it first with --delete-policy {name}")
+    return policy
 
 
-def _with_policy(scaling: Scaling, policy: Json) -> Scaling:
-    by_name = {each["PolicyName"]: each for each in [*scaling.policies, policy]}
-    return replace(scaling, policies=list(by_name.values()))
+def _with_policies(scaling: Scaling, policies: list[Json]) -> Scaling:
+    return replace(scaling, policies=list(by_name("PolicyName", scaling.policies + policies).values()))
 
 
 def _check_gpus_are_known(part: Part) -> None:

@@ -35,6 +35,11 @@ def with_action(alarm: Json, old: str | None, new: str) -> Json:
     return alarm | {key: [new if each == old else each for each in alarm[key]] for key in ACTION_LISTS if key in alarm}
 
 
+def by_name(key: str, items: list[Json]) -> dict[str, Json]:
+    """Of two with one name, the later takes the earlier's place."""
+    return {item[key]: item for item in items}
+
+
 def is_over(schedule: Json) -> bool:
     ends = [datetime.fromisoformat(schedule["EndTime"])] if "EndTime" in schedule else []
     if schedule["Schedule"].startswith("at("):

@@ -1,6 +1,5 @@
 """Which variants and components a command is about."""
 
-from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.model.parts import Endpoint, Part
 from steadyserve_control.spec.kinds import Kind
 
@@ -31,15 +30,6 @@ def named_or_only(endpoint: Endpoint, variant: str | None, component: str | None
 def serving(parts: list[Part]) -> list[Part]:
     """Return the parts whose count decides how many requests are answered."""
     return [part for part in parts if part.kind not in (Kind.HOST, Kind.ADAPTER) and not part.shadow]
-
-
-def require_autoscaled(account: Account, endpoint: Endpoint, parts: list[Part]) -> list[Part]:
-    """Return those that Application Auto Scaling or the controller scales. There must be some."""
-    found = [part for part in parts if part.scaling or part.controller]
-    if not found:
-        what = parts[0].label if len(parts) == 1 else endpoint.name
-        raise ValueError("; ".join([f"nothing autoscales {what}", "`steadyserve scale` sets that up", *account.unread]))
-    return found
 
 
 def _choices(parts: list[Part]) -> str:

@@ -7,7 +7,6 @@ from botocore.exceptions import ClientError
 from steadyserve_cli.operate.account import Json, code_of, ignoring, is_denied
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING
 from steadyserve_cli.operate.endpoints.containers import definitions_of, model_data_of
-from steadyserve_cli.operate.preflight.assembly import Assembly
 from steadyserve_cli.operate.preflight.plan import Plan
 from steadyserve_cli.operate.preflight.templates import COMPONENT, Resource, is_later
 from steadyserve_control.spec.names import UNPUBLISHED_PREFIX
@@ -20,26 +19,26 @@ _ECR_IMAGE = re.compile(
 _S3_URL = re.compile(r"https://(?:(?P<bucket>.+)\.)?s3[.-][^/]*amazonaws\.com(?:\.cn)?/(?P<rest>.*)")
 
 
-def check_artifacts(plan: Plan, assembly: Assembly) -> None:
+def check_artifacts(plan: Plan) -> None:
     settled: set[str] = set()
     for copy in plan.resources(f"{_OURS}ModelWithHandlers"):
         with plan.reading(f"the archive of {copy.label}"):
             settled.add(copy.get("Destination"))
-            _Artifacts(plan, assembly, copy, settled).archive(copy.get("Source"))
+            _Artifacts(plan, copy, settled).archive(copy.get("Source"))
     for lookup in plan.resources(f"{_OURS}TrainingJobArtifact"):
         with plan.reading(f"the training job of {lookup.label}"):
-            _Artifacts(plan, assembly, lookup, settled).training_job(lookup.get("TrainingJobName"))
+            _Artifacts(plan, lookup, settled).training_job(lookup.get("TrainingJobName"))
     for model in plan.resources("AWS::SageMaker::Model", COMPONENT):
         with plan.reading(f"the containers of {model.label}"):
             for container in _containers(model):
-                _Artifacts(plan, assembly, model, settled).container(container)
+                _Artifacts(plan, model, settled).container(container)
 
 
 class _Artifacts:
     """What one resource names. `settled` has the addresses that need no further look."""
 
-    def __init__(self, plan: Plan, assembly: Assembly, owner: Resource, settled: set[str]) -> None:
-        self._plan, self._assembly, self._owner, self._settled = plan, assembly, owner, settled
+    def __init__(self, plan: Plan, owner: Resource, settled: set[str]) -> None:
+        self._plan, self._assembly, self._owner, self._settled = plan, owner.stack.assembly, owner, settled
 
     def container(self, container: Json) -> None:
         if image := container.get("Image"):

@@ -1,6 +1,7 @@
 """Reads the folder that `cdk synth` writes, without the CDK."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -41,43 +42,52 @@ class Assembly:
         return _template(path) if path else None
 
 
-def read_assembly(folder: Path) -> Assembly:
+def read_assemblies(folders: Sequence[Path], parameters: Mapping[str, str]) -> list[Assembly]:
+    """Read apps that are given these parameters, by `NAME` or `STACK:NAME`. Some stack must have each."""
+    assemblies = [_read_assembly(folder, parameters) for folder in folders]
+    known = {
+        f"{prefix}{name}"
+        for assembly in assemblies
+        for file in assembly.stacks
+        for name in file.template.get("Parameters", {})
+        for prefix in ("", f"{file.stack_name}:")
+    }
+    if unknown := parameters.keys() - known:
+        raise ValueError(f"no stack has the parameter {min(unknown)!r}; choose from {', '.join(sorted(known))}")
+    return assemblies
+
+
+def _read_assembly(folder: Path, parameters: Mapping[str, str]) -> Assembly:
+    fix = "run `cdk synth`, or name its output"
     if not (folder / "manifest.json").is_file():
-        raise ValueError(
-            f"{folder} is not a synthesized app: it has no manifest.json; run `cdk synth`, or name its output"
-        )
+        raise ValueError(f"{folder} is not a synthesized app: it has no manifest.json; {fix}")
     assembly = Assembly()
     try:
-        _read_into(assembly, folder)
+        _read_into(assembly, folder, parameters)
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{folder} is not as `cdk synth` writes it ({error!r}); synthesize it again") from error
     if not assembly.stacks:
-        raise ValueError(f"{folder} holds no stack; run `cdk synth`, or name its output")
+        raise ValueError(f"{folder} holds no stack; {fix}")
     return assembly
 
 
-def _read_into(assembly: Assembly, folder: Path) -> None:
+def _read_into(assembly: Assembly, folder: Path, parameters: Mapping[str, str]) -> None:
     manifest = _read(folder / "manifest.json")
     assembly.missing_context += [missing["key"] for missing in manifest.get("missing", [])]
     for artifact_id, artifact in manifest.get("artifacts", {}).items():
         properties = artifact.get("properties", {})
         match artifact["type"]:
             case "cdk:cloud-assembly":
-                _read_into(assembly, folder / properties["directoryName"])
+                _read_into(assembly, folder / properties["directoryName"], parameters)
             case "cdk:asset-manifest":
                 _read_assets(assembly, folder / properties["file"])
             case "aws:cloudformation:stack":
-                account, _, region = artifact["environment"].removeprefix("aws://").partition("/")
-                assembly.stacks.append(
-                    StackFile(
-                        artifact.get("displayName", artifact_id),
-                        properties.get("stackName", artifact_id),
-                        None if account == "unknown-account" else account,
-                        None if region == "unknown-region" else region,
-                        _template(folder / properties["templateFile"]),
-                        properties.get("parameters", {}),
-                    )
-                )
+                place = artifact["environment"].removeprefix("aws://").partition("/")[::2]
+                account, region = (None if each.startswith("unknown-") else each for each in place)
+                path, name = artifact.get("displayName", artifact_id), properties.get("stackName", artifact_id)
+                template = _template(folder / properties["templateFile"])
+                given = {**properties.get("parameters", {}), **parameters}
+                assembly.stacks.append(StackFile(path, name, account, region, template, given))
 
 
 def _read_assets(assembly: Assembly, path: Path) -> None:

@@ -8,21 +8,9 @@ from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, types_
 from steadyserve_cli.prices import Prices
 from steadyserve_cli.words import format_dollars
 from steadyserve_control.spec import instance_types
-from steadyserve_control.spec.kinds import canonical
 
 # A rise is worth a warning from this many dollars a month, if it is also this share of the endpoint's bill.
 _LARGE_RISE_USD, _LARGE_RISE_SHARE = 1000, 0.5
-
-
-def count_range(plan: Plan, endpoint: PlannedEndpoint, name: str) -> tuple[int, int]:
-    """Return the fewest and the most instances of a planned variant."""
-    variant = endpoint.variants[name]
-    initial, managed = int(variant.get("InitialInstanceCount", 1)), variant.get("ManagedInstanceScaling", {})
-    if scalings := [each for each in plan.scalings if each.key == (canonical(endpoint.name), canonical(name))]:
-        return min(each.min_capacity for each in scalings), max(each.highest for each in scalings)
-    if managed.get("Status") == "ENABLED":
-        return int(managed.get("MinInstanceCount", initial)), int(managed.get("MaxInstanceCount", initial))
-    return initial, initial
 
 
 def check_bill(plan: Plan) -> None:
@@ -45,7 +33,7 @@ def _check_rise(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> None:
         before[part.instance_types[0]] += part.current or 0
     for name, variant in endpoint.variants.items():
         if types := types_of(variant):
-            least, most = count_range(plan, endpoint, name)
+            least, most = plan.count_range(endpoint, name)
             after[types[0]] += min(max(now[name].current or 0 if name in now else 0, least), most)
     if not after - before:
         return

@@ -12,10 +12,10 @@ from botocore.exceptions import NoRegionError
 from steadyserve_cli.operate.account import Account
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING, Finding
 from steadyserve_cli.operate.preflight.artifacts import check_artifacts
-from steadyserve_cli.operate.preflight.assembly import Assembly, StackFile, read_assembly
+from steadyserve_cli.operate.preflight.assembly import Assembly, StackFile, read_assemblies
 from steadyserve_cli.operate.preflight.bill import check_bill
 from steadyserve_cli.operate.preflight.enrichment import check_enrichment
-from steadyserve_cli.operate.preflight.plan import Plan
+from steadyserve_cli.operate.preflight.plan import plans_of
 from steadyserve_cli.operate.preflight.quotas import check_quotas
 from steadyserve_cli.operate.preflight.takeover import check_scaling
 from steadyserve_cli.operate.preflight.templates import NESTED_STACK, Stack
@@ -60,16 +60,14 @@ def check(
         parameters: Values for the templates' parameters, by `NAME` or `STACK:NAME`, as `cdk deploy` takes them.
         allow: The codes of errors that are meant, such as `replaces-endpoint`. They become warnings.
     """
-    assembly = read_assembly(Path(app))
+    (assembly,) = read_assemblies([Path(app)], parameters or {})
     chosen = _chosen(assembly, _names(stacks))
-    files = [with_parameters(file, parameters or {}) for file in assembly.stacks]
-    check_parameters(files, parameters or {})
     account = Account(session)
     caller = account.client("sts").get_caller_identity()
     for key in assembly.missing_context:
         account.note_unread(f"the look-up {key}", "synthesis used a dummy value; run `cdk synth` with credentials")
     ours: list[Stack] = []
-    for file in files:
+    for file in assembly.stacks:
         if file.account in (None, caller["Account"]):
             if not (region := file.region or session.region_name):
                 raise NoRegionError
@@ -80,30 +78,16 @@ def check(
                 f"the stack {file.path}", f"{why}; check it with that account's --profile, and choose with --stack"
             )
     checked = [stack for stack in ours if stack.path in chosen]
-    plans = [
-        _check_region(assembly, [each for each in checked if each.region == region])
-        for region in dict.fromkeys(stack.region for stack in checked)
-    ]
-    findings = [
-        replace(finding, severity=WARNING) if finding.code in _names(allow) else finding
-        for plan in plans
-        for finding in plan.findings
-    ]
+    findings: list[Finding] = []
+    lines: dict[str, list[str]] = {}
+    for plan in plans_of(checked):
+        for run in (check_updates, check_scaling, check_enrichment, check_quotas, check_bill, check_artifacts):
+            run(plan)
+        findings += [replace(each, severity=WARNING) if each.code in _names(allow) else each for each in plan.findings]
+        lines |= plan.lines
     findings.sort(key=lambda finding: finding.severity != ERROR)
     passed = not account.unread and all(finding.severity != ERROR for finding in findings)
-    lines = {part: lines for plan in plans for part, lines in plan.lines.items()}
     return Check(passed, [stack.path for stack in checked], findings, lines, account.unread)
-
-
-def _check_region(assembly: Assembly, top_stacks: list[Stack]) -> Plan:
-    plan = Plan(top_stacks[0].account, top_stacks)
-    check_updates(plan)
-    check_scaling(plan)
-    check_enrichment(plan)
-    check_quotas(plan)
-    check_bill(plan)
-    check_artifacts(plan, assembly)
-    return plan
 
 
 def _names(names: Collection[str]) -> list[str]:
@@ -124,24 +108,6 @@ def _chosen(assembly: Assembly, patterns: list[str]) -> set[str]:
             )
         chosen |= found
     return chosen
-
-
-def with_parameters(file: StackFile, given: Mapping[str, str]) -> StackFile:
-    own = {
-        name.rpartition(":")[2]: value for name, value in given.items() if name.rpartition(":")[0] == file.stack_name
-    }
-    return file._replace(parameters=file.parameters | dict(given) | own)
-
-
-def check_parameters(files: list[StackFile], given: Mapping[str, str]) -> None:
-    known = {
-        f"{prefix}{name}"
-        for file in files
-        for name in file.template.get("Parameters", {})
-        for prefix in ("", f"{file.stack_name}:")
-    }
-    if unknown := given.keys() - known:
-        raise ValueError(f"no stack has the parameter {min(unknown)!r}; choose from {', '.join(sorted(known))}")
 
 
 def _may_serve(file: StackFile) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from botocore.exceptions import ClientError
 
-from steadyserve_cli.operate.account import Account, Json, ignoring
+from steadyserve_cli.operate.account import Json, ignoring
 from steadyserve_cli.operate.diagnosis import Finding
 from steadyserve_cli.operate.endpoints.autoscalers import read_set_up
 from steadyserve_cli.operate.endpoints.descriptions import pools_of
@@ -62,39 +62,32 @@ class PlannedScaling:
         return f"endpoint {self.endpoint}, variant {self.name}" if self.endpoint else f"component {self.name}"
 
 
-@dataclass
 class Plan:
     """The checks add to `findings`, and to `lines`, which has code to paste for a finding's part.
 
     `watchers` are the workloads whose policy only watches, which are not among the `scalings`.
     """
 
-    account: Account
-    stacks: list[Stack]
-    endpoints: list[PlannedEndpoint] = field(default_factory=list)
-    scalings: list[PlannedScaling] = field(default_factory=list)
-    watchers: list[PlannedScaling] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    lines: dict[str, list[str]] = field(default_factory=dict)
-    _live: dict[str, Endpoint | None] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        top_stacks, self.stacks = self.stacks, []
+    def __init__(self, top_stacks: list[Stack]) -> None:
+        self.account, self.region = top_stacks[0].account, top_stacks[0].region
+        self.stacks: list[Stack] = []
+        self.endpoints: list[PlannedEndpoint] = []
+        self.scalings: list[PlannedScaling] = []
+        self.watchers: list[PlannedScaling] = []
+        self.findings: list[Finding] = []
+        self.lines: dict[str, list[str]] = {}
+        self._live: dict[str, Endpoint | None] = {}
         for top in top_stacks:
             with self.reading(f"the nested stacks of {top.path}"):
                 self.stacks += top.with_nested()
         for resource in self.resources(ENDPOINT):
             with self.reading(resource.label):
-                self.endpoints.append(PlannedEndpoint(resource, resource.name, self._variants(resource)))
+                self.endpoints.append(PlannedEndpoint(resource, resource.name, _variants(resource)))
         for resource in self.resources(TARGET, "AWS::SSM::Parameter"):
             with self.reading(resource.label):
                 if scaling := _target(resource) if resource.type == TARGET else _workload(resource):
                     watches = scaling.settings and scaling.settings.observe_only
                     (self.watchers if watches else self.scalings).append(scaling)
-
-    @property
-    def region(self) -> str:
-        return str(self.account.session.region_name)
 
     def report(self, severity: str, code: str, about: str | None, message: str) -> None:
         if (finding := Finding(severity, code, message, about)) not in self.findings:
@@ -125,6 +118,16 @@ class Plan:
         owners = self.resources(ENDPOINT if scaling.endpoint else COMPONENT)
         return canonical(scaling.endpoint or scaling.name) in {canonical(owner.name) for owner in owners}
 
+    def count_range(self, endpoint: PlannedEndpoint, name: str) -> tuple[int, int]:
+        """Return the fewest and the most instances of a planned variant."""
+        variant = endpoint.variants[name]
+        initial, managed = int(variant.get("InitialInstanceCount", 1)), variant.get("ManagedInstanceScaling", {})
+        if scalings := [each for each in self.scalings if each.key == (canonical(endpoint.name), canonical(name))]:
+            return min(each.min_capacity for each in scalings), max(each.highest for each in scalings)
+        if managed.get("Status") == "ENABLED":
+            return int(managed.get("MinInstanceCount", initial)), int(managed.get("MaxInstanceCount", initial))
+        return initial, initial
+
     def live(self, name: str) -> Endpoint | None:
         if canonical(name) not in self._live:
             try:
@@ -146,13 +149,21 @@ class Plan:
             return None if is_later(component) else str(describe(InferenceComponentName=component)["EndpointName"])
         return None
 
-    def _variants(self, endpoint: Resource) -> dict[str, Json]:
-        name = endpoint.get("EndpointConfigName")
-        configs = endpoint.stack.in_region("AWS::SageMaker::EndpointConfig")
-        config = next((config for config in configs if config.name == name), None)
-        found = config or endpoint.stack.config_elsewhere(name)
-        variants = [*found.get("ProductionVariants", []), *found.get("ShadowProductionVariants", [])]
-        return {variant["VariantName"]: variant for variant in variants}
+
+def plans_of(stacks: list[Stack]) -> Iterator[Plan]:
+    """Yield a plan for each account and region."""
+    for place in dict.fromkeys((stack.account_id, stack.region) for stack in stacks):
+        yield Plan([stack for stack in stacks if (stack.account_id, stack.region) == place])
+
+
+def _variants(endpoint: Resource) -> dict[str, Json]:
+    stack, name = endpoint.stack, endpoint.get("EndpointConfigName")
+    config = next((each for each in stack.in_region("AWS::SageMaker::EndpointConfig") if each.name == name), None)
+    if config is None and stack.offline:
+        raise UnresolvedError(f"its config {name} is not part of the app")
+    found = config or stack.account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name)
+    variants = [*found.get("ProductionVariants", []), *found.get("ShadowProductionVariants", [])]
+    return {variant["VariantName"]: variant for variant in variants}
 
 
 def types_of(variant: Json) -> list[str]:

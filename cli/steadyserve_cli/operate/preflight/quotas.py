@@ -36,8 +36,7 @@ class _Demand:
         count: The size at which it starts, which no shared limit can prevent.
     """
 
-    endpoint: str
-    variant: str
+    key: tuple[str, str]
     label: str
     quotas: list[str]
     maximum: int
@@ -45,10 +44,6 @@ class _Demand:
     next_fleet: int = 0
     rollout: Json | None = None
     count: int = 0
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return canonical(self.endpoint), canonical(self.variant)
 
     def second_fleet(self, count: int) -> int:
         """Blue/green starts a whole new fleet beside the old one, and a rolling update one batch."""
@@ -74,9 +69,7 @@ def check_quotas(plan: Plan) -> None:
                 elif part.instance_types:
                     first, *others = map(_quota_of, part.instance_types)
                     label = f"endpoint {part.endpoint}"
-                    demands.append(
-                        _Demand(part.endpoint, part.name, label, [first, _ALL_INSTANCES], scaling.highest, others)
-                    )
+                    demands.append(_Demand(scaling.key, label, [first, _ALL_INSTANCES], scaling.highest, others))
     if demands:
         with plan.reading(f"SageMaker's quotas in {plan.region}"):
             _Quotas(plan, demands).check()
@@ -90,8 +83,9 @@ def _owned(plan: Plan, planned: PlannedEndpoint) -> Iterator[_Demand]:
     from_config = {each["VariantPropertyType"] for each in planned.resource.get("ExcludeRetainedVariantProperties", [])}
     retains = str(planned.resource.get("RetainAllVariantProperties")).lower() == "true"
     for name, variant in planned.variants.items():
+        key = canonical(planned.name), canonical(name)
         if serverless := variant.get("ServerlessConfig"):
-            yield _Demand(planned.name, name, planned.label, [_SERVERLESS], int(serverless["MaxConcurrency"]), [])
+            yield _Demand(key, planned.label, [_SERVERLESS], int(serverless["MaxConcurrency"]), [])
             continue
         if "CapacityReservationConfig" in variant:  # Its instances come from the reservation.
             continue
@@ -99,12 +93,12 @@ def _owned(plan: Plan, planned: PlannedEndpoint) -> Iterator[_Demand]:
         if retains and "DesiredInstanceCount" not in from_config:
             count = counts.get(name, count)
         managed = variant.get("ManagedInstanceScaling", {})
-        maxima = [each.highest for each in plan.scalings if each.key == (canonical(planned.name), canonical(name))]
+        maxima = [each.highest for each in plan.scalings if each.key == key]
         maxima += [int(managed.get("MaxInstanceCount", 0))] * (managed.get("Status") == "ENABLED")
         first, *others = map(_quota_of, types_of(variant))
         rollout = planned.resource.get("DeploymentConfig", {})
         maximum, quotas = max([count, *maxima]), [first, _ALL_INSTANCES]
-        yield _Demand(planned.name, name, planned.label, quotas, maximum, others, count if live else 0, rollout, count)
+        yield _Demand(key, planned.label, quotas, maximum, others, count if live else 0, rollout, count)
 
 
 class _Quotas:
@@ -121,19 +115,15 @@ class _Quotas:
         for name in dict.fromkeys(name for demand in self._demands for name in demand.quotas):
             if quota := self._find(name):
                 self._check_one(quota, [demand for demand in self._demands if name in demand.quotas])
-        sizes: Counter[str] = Counter()
         for demand in self._demands:
-            sizes[demand.label] += demand.maximum * (_ALL_INSTANCES in demand.quotas)
             for name in demand.fallbacks:
                 if (quota := self._find(name)) and self._room(name) <= 0:
-                    asked = self._by_others[name] + demand.maximum
-                    self._report(
-                        WARNING, "quota-fallback", quota, "a fallback to that type needs room", asked, [demand]
-                    )
+                    why, asked = "a fallback to that type needs room", self._by_others[name] + demand.maximum
+                    self._report(WARNING, "quota-fallback", quota, why, asked, [demand])
         # Accounts list this one, but we could not confirm that SageMaker enforces it.
-        for label, size in sizes.items():
+        for demands in _by_endpoint(self._demands):
+            size = sum(demand.maximum for demand in demands if _ALL_INSTANCES in demand.quotas)
             if (quota := self._applied.get(_PER_ENDPOINT)) and size > quota["Value"]:
-                demands = [demand for demand in self._demands if demand.label == label]
                 self._report(WARNING, "quota-maximum", quota, f"the endpoint may grow to {size}", size, demands)
 
     def _most(self, demands: list[_Demand]) -> tuple[int, list[str]]:
@@ -161,36 +151,28 @@ class _Quotas:
         name, limit = quota["QuotaName"], quota["Value"]
         others, (maximum, limits) = self._by_others[name], self._most(demands)
         # One endpoint's variants are updated together.
-        now: Counter[str] = Counter()
-        at_maximum: Counter[str] = Counter()
-        for demand in demands:
-            now[demand.label] += demand.second_fleet(demand.next_fleet)
-            at_maximum[demand.label] += demand.second_fleet(demand.maximum)
-        chosen = {demand.label for demand in demands if demand.rollout}
-        asked = others + maximum + max(at_maximum.values())
+        endpoints = _by_endpoint(demands)
+        next_update = max(sum(one.second_fleet(one.next_fleet) for one in each) for each in endpoints)
+        updates = [sum(one.second_fleet(one.maximum) for one in each) for each in endpoints]
+        chosen = [size for size, each in zip(updates, endpoints, strict=True) if any(one.rollout for one in each)]
+        asked, in_use = others + maximum + max(updates), self._in_use[name]
         shared = f" within the limit {' and '.join(limits)}" if limits else ""
         shared += f", and other endpoints use {others}" if others else ""
         # AWS does not say whether a pool falls back when its quota is used up.
         fallbacks = {each for demand in demands for each in demand.fallbacks} if name != _ALL_INSTANCES else set()
         spare = sum(max(self._room(each), 0) for each in fallbacks)
+        update = f"an update starts {next_update} more beside the {in_use} in use"
+        rollout = f"a rollout at the maximum of {maximum} starts up to {max(updates)} more{shared}"
         needs = (
             ("quota-maximum", others + maximum, f"the app may grow to {maximum}{shared}"),
-            (
-                "quota-rollout",
-                self._in_use[name] + max(now.values()) if any(now.values()) else 0,
-                f"an update starts {max(now.values())} more beside the {self._in_use[name]} in use",
-            ),
-            (
-                "quota-rollout",
-                others + maximum + max((at_maximum[label] for label in chosen), default=0),
-                f"a rollout at the maximum of {maximum} starts up to {max(at_maximum.values())} more{shared}",
-            ),
+            ("quota-rollout", in_use + next_update if next_update else 0, update),
+            ("quota-rollout", others + maximum + max(chosen, default=0), rollout),
         )
         if short := [need for need in needs if need[1] > limit]:
             code, need, why = next((each for each in short if each[1] > limit + spare), short[0])
             self._report(ERROR if need > limit + spare else WARNING, code, quota, why, max(asked, need), demands)
         elif asked > limit:
-            why = f"an update at the maximum of {maximum} would start {max(at_maximum.values())} more{shared}"
+            why = f"an update at the maximum of {maximum} would start {max(updates)} more{shared}"
             self._report(WARNING, "quota-rollout", quota, why, asked, demands)
 
     def _report(self, severity: str, code: str, quota: Json, why: str, asked: int, demands: list[_Demand]) -> None:
@@ -237,6 +219,11 @@ class _Quotas:
                         is_scaled = (canonical(part.endpoint), canonical(part.name)) in ours
                         if not (is_scaled or self._plan.planned(part.endpoint)):
                             self._by_others += _use(part)
+
+
+def _by_endpoint(demands: list[_Demand]) -> list[list[_Demand]]:
+    labels = dict.fromkeys(demand.label for demand in demands)
+    return [[demand for demand in demands if demand.label == label] for label in labels]
 
 
 def _use(part: Part) -> Counter[str]:

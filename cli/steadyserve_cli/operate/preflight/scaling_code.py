@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from steadyserve_cli.operate.account import Account, Json
 from steadyserve_cli.operate.change.portable import is_over, portable
@@ -56,18 +57,11 @@ def _policies(part: Part, scaling: Scaling) -> Iterator[str]:
     waking = (waking_alarms(part, scaling) or []) if scaling.min_capacity == 0 else []
     for policy in scaling.policies:
         alarms = scaling.alarms.get(policy["PolicyName"], [])
-        if (
-            alarms
-            and all(alarm in waking and alarm.get("MetricName") in SEEN_AT_ZERO for alarm in alarms)
-            and _adds_one(policy)
-        ):
+        wakes = alarms and all(alarm in waking and alarm.get("MetricName") in SEEN_AT_ZERO for alarm in alarms)
+        if wakes and [step["ScalingAdjustment"] for step in policy[STEPS]["StepAdjustments"]] == [1]:
             continue
         line = _tracking(part, policy) if TRACKING in policy else _steps(policy, alarms) if STEPS in policy else None
         yield line or f"# No call matches the policy {_literal(policy['PolicyName'])}; `status --json` shows it."
-
-
-def _adds_one(policy: Json) -> bool:
-    return [step["ScalingAdjustment"] for step in policy[STEPS]["StepAdjustments"]] == [1]
 
 
 def _tracking(part: Part, policy: Json) -> str | None:
@@ -81,22 +75,15 @@ def _tracking(part: Part, policy: Json) -> str | None:
     options["disable_scale_in"] = configuration.get("DisableScaleIn") or None
     if metric and not why_no_data(policy, part):
         signal, full = str(signal_for(metric)), full_scale(metric, part)
-        is_usual = not custom or (custom["Statistic"], dimensions_of(custom)) == (
-            metric.statistic,
-            part.dimensions(metric),
-        )
+        usual = metric.statistic, part.dimensions(metric)
+        is_usual = not custom or (custom["Statistic"], dimensions_of(custom)) == usual
         if is_usual and SIGNALS[signal].tracked_metric(part.kind) == metric:
             value = 100 * target / full if full else target
             if metric.full is None or (full and not judge_percent("percent", value)):
                 return _call(f"scaling.scale_on_{signal}", **{target_keyword(signal): value}, **options)
     if not custom:
         return None
-    tracked = (
-        _expression(custom["Metrics"])
-        if custom.get("Metrics")
-        else _metric(custom, custom["Statistic"], custom.get("Unit"))
-    )
-    return _call("scaling.scale_on_metric", _id(policy), metric=tracked, target=target, **options)
+    return _call("scaling.scale_on_metric", _id(policy), metric=_metric(custom), target=target, **options)
 
 
 def _steps(policy: Json, alarms: list[Json]) -> str | None:
@@ -116,20 +103,13 @@ def _steps(policy: Json, alarms: list[Json]) -> str | None:
             steps.append(edges | {"change": step["ScalingAdjustment"]})
     if all(step[far] is not None for step in steps) or not alarm.get("AlarmActions"):
         return None
-    if alarm.get("Metrics"):
-        metric = _expression(alarm["Metrics"])
-    else:
-        metric = _metric(
-            alarm, alarm.get("Statistic") or alarm["ExtendedStatistic"], alarm.get("Unit"), alarm["Period"]
-        )
+    by_percent = _Code("appscaling.AdjustmentType.PERCENT_CHANGE_IN_CAPACITY")
     return _call(
         "scaling.scale_on_steps",
         _id(policy),
-        metric=metric,
+        metric=_metric(alarm),
         steps=[_call("appscaling.ScalingInterval", **step) for step in steps],
-        adjustment_type=None
-        if kind == "ChangeInCapacity"
-        else _Code("appscaling.AdjustmentType.PERCENT_CHANGE_IN_CAPACITY"),
+        adjustment_type=None if kind == "ChangeInCapacity" else by_percent,
         cooldown=_seconds(configuration.get("Cooldown")),
         evaluation_periods=alarm["EvaluationPeriods"],
         datapoints_to_alarm=alarm.get("DatapointsToAlarm"),
@@ -139,11 +119,6 @@ def _steps(policy: Json, alarms: list[Json]) -> str | None:
 
 def _schedule(schedule: Json) -> str:
     action = schedule.get("ScalableTargetAction", {})
-    times = {
-        keyword: _call("datetime.fromisoformat", schedule[key])
-        for key, keyword in (("StartTime", "start_time"), ("EndTime", "end_time"))
-        if key in schedule
-    }
     return _call(
         "scaling.scale_on_schedule",
         schedule["ScheduledActionName"],
@@ -151,19 +126,24 @@ def _schedule(schedule: Json) -> str:
         min_capacity=action.get("MinCapacity"),
         max_capacity=action.get("MaxCapacity"),
         time_zone=schedule.get("Timezone"),
-        **times,
+        start_time=_converted("datetime.fromisoformat", schedule.get("StartTime")),
+        end_time=_converted("datetime.fromisoformat", schedule.get("EndTime")),
     )
 
 
-def _metric(metric: Json, statistic: str, unit: str | None, period_s: int | None = None) -> _Code:
+def _metric(source: Json) -> _Code:
+    """A tracking policy, an alarm and a query's `MetricStat` name a metric in nearly the same words."""
+    if queries := source.get("Metrics"):
+        return _expression(queries)
+    metric, unit = source.get("Metric", source), source.get("Unit")
     return _call(
         "cloudwatch.Metric",
         namespace=metric["Namespace"],
         metric_name=metric["MetricName"],
         dimensions_map=dimensions_of(metric) or None,
-        statistic=statistic,
+        statistic=source.get("Stat") or source.get("ExtendedStatistic") or source["Statistic"],
         unit=unit and _Code("cloudwatch.Unit." + re.sub(r"\W", "", unit.upper().replace("/", "_PER_"))),
-        period=_seconds(period_s),
+        period=_seconds(source.get("Period")),
     )
 
 
@@ -171,7 +151,7 @@ def _expression(queries: list[Json], query: Json | None = None) -> _Code:
     query = query or next(each for each in queries if each.get("ReturnData", True))
     periods = [each["MetricStat"]["Period"] for each in queries if "Period" in each.get("MetricStat", {})]
     if stat := query.get("MetricStat"):
-        return _metric(stat["Metric"], stat["Stat"], stat.get("Unit"), stat.get("Period"))
+        return _metric(stat)
     others = [each for each in queries if each is not query]
     words = re.findall(r"\w+", query["Expression"])
     used = {each["Id"]: _expression(others, each) for each in others if each["Id"] in words or "METRICS" in words}
@@ -183,8 +163,11 @@ def _id(policy: Json) -> str:
     return str(policy["PolicyName"]).removeprefix(POLICY_PREFIX)
 
 
-def _seconds(seconds: int | None) -> _Code | None:
-    return None if seconds is None else _call("Duration.seconds", seconds)
+def _converted(function: str, value: object) -> _Code | None:
+    return None if value is None else _call(function, value)
+
+
+_seconds = partial(_converted, "Duration.seconds")
 
 
 def _call(function: str, /, *arguments: object, **keywords: object) -> _Code:

@@ -40,7 +40,7 @@ def _check(plan: Plan, scaling: PlannedScaling) -> None:
         return
     if part.scaling:
         _check_target(plan, scaling, part, part.scaling)
-    deployed = {each.get("PhysicalResourceId") for each in scaling.resource.stack.deployed.values()}
+    deployed = {each["PhysicalResourceId"] for each in scaling.resource.stack.deployed.values()}
     for controller in part.running_controllers:
         if controller.parameter not in deployed:
             fault = f"another stack's controller ({controller.table}) scales it, and the two would undo each other"
@@ -56,11 +56,8 @@ def _check(plan: Plan, scaling: PlannedScaling) -> None:
 
 
 def _check_target(plan: Plan, scaling: PlannedScaling, part: Part, live: Scaling) -> None:
-    deployed = scaling.resource.stack.deployed.items()
-    owner = next(
-        (key for key, each in deployed if canonical(each.get("PhysicalResourceId", "")) == canonical(target_id(part))),
-        None,
-    )
+    deployed, wanted = scaling.resource.stack.deployed.items(), canonical(target_id(part))
+    owner = next((key for key, each in deployed if canonical(each["PhysicalResourceId"]) == wanted), None)
     tracks = scaling.resource.type == TARGET
     if owner and (not tracks or owner == scaling.resource.logical_id):
         return

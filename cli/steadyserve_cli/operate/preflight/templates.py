@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +41,7 @@ class Resource:
     @property
     def physical_id(self) -> str | None:
         """Its id as it is deployed now, or `None` if the deploy will create it."""
-        return self.stack.deployed.get(self.logical_id, {}).get("PhysicalResourceId") or None
+        return self.stack.deployed.get(self.logical_id, {}).get("PhysicalResourceId")
 
     @property
     def placeholder(self) -> str:
@@ -65,33 +65,32 @@ def name_in(arn: str) -> str:
     return arn.rpartition("/")[2]
 
 
+@dataclass(eq=False)
 class Stack:
     """A stack of the app, or a nested one, in the account that it will be deployed to. It reads only on demand.
 
     Attributes:
-        app: Every top-level stack of that account, for references between them.
+        app: Every top-level stack, for references between them.
+        offline: Take it as a first deploy would make it, and put a placeholder for what only the account knows.
     """
 
-    def __init__(
-        self,
-        file: StackFile,
-        assembly: Assembly,
-        account: Account,
-        caller_arn: str,
-        app: list[Stack],
-        parent: Resource | None = None,
-    ) -> None:
-        self.path, self.account, self.app = file.path, account, app
-        self._file, self._assembly, self._caller_arn, self._parent = file, assembly, caller_arn, parent
-        self._template = file.template
-        _, self._partition, _, _, self.account_id, _ = caller_arn.split(":", 5)
-        self.region: str = account.session.region_name
+    file: StackFile
+    assembly: Assembly
+    account: Account
+    caller_arn: str
+    app: list[Stack]
+    offline: bool = False
+    parent: Resource | None = None
+
+    def __post_init__(self) -> None:
+        self.path, self._template, self.region = self.file.path, self.file.template, self.account.session.region_name
+        _, self._partition, _, _, self.account_id, _ = self.caller_arn.split(":", 5)
 
     @cached_property
-    def description(self) -> Json | None:
-        """The stack as it is deployed, or `None`."""
-        name = self._parent.physical_id if self._parent else self._file.stack_name
-        return _describe(self.account, name) if name else None
+    def description(self) -> Json:
+        """The stack as it is deployed. It is empty if there is none."""
+        name = self.parent.physical_id if self.parent else self.file.stack_name
+        return _describe(self.account, name) if name and not self.offline else {}
 
     @cached_property
     def deployed(self) -> dict[str, Json]:
@@ -102,11 +101,9 @@ class Stack:
     def nested(self) -> dict[str, Stack]:
         found = {}
         for resource in self.resources(NESTED_STACK):
-            if template := self._assembly.nested_template(resource.properties):
-                file = self._file._replace(path=resource.label, template=template, parameters={})
-                found[resource.logical_id] = type(self)(
-                    file, self._assembly, self.account, self._caller_arn, self.app, resource
-                )
+            if template := self.assembly.nested_template(resource.properties):
+                file = self.file._replace(path=resource.label, template=template)
+                found[resource.logical_id] = replace(self, file=file, parent=resource)
             else:
                 self.account.note_unread(f"the nested stack {resource.label}", "its template is not part of the app")
         return found
@@ -200,7 +197,7 @@ class Stack:
             "AWS::Partition": self._partition,
             "AWS::Region": self.region,
             "AWS::URLSuffix": "amazonaws.com.cn" if self._partition == "aws-cn" else "amazonaws.com",
-        } | ({} if self._parent else {"AWS::StackName": self._file.stack_name})
+        } | ({} if self.parent else {"AWS::StackName": self.file.stack_name})
         if name.startswith("AWS::"):
             return pseudo.get(name, _LATER.format(name))
         if name in self._template.get("Parameters", {}):
@@ -219,17 +216,16 @@ class Stack:
         return resource.placeholder
 
     def _parameter(self, name: str, declared: Json) -> Any:
-        passed = self._parent.properties.get("Parameters", {}) if self._parent else {}
-        if self._parent and name in passed:
-            value = self._parent.stack.value(passed[name])
-        elif name in self._file.parameters:
-            value = self._file.parameters[name]
+        given, value = self.file.parameters, declared.get("Default")
+        if self.parent:
+            if name in (passed := self.parent.properties.get("Parameters", {})):
+                value = self.parent.stack.value(passed[name])
+        elif (own := given.get(f"{self.file.stack_name}:{name}", given.get(name))) is not None:
+            value = own
         else:
             # Unless it is told otherwise, `cdk deploy` keeps a parameter's last value.
-            last = [] if self._parent or not self.description else self.description.get("Parameters", [])
-            value = next(
-                (each["ParameterValue"] for each in last if each["ParameterKey"] == name), declared.get("Default")
-            )
+            last = self.description.get("Parameters", [])
+            value = next((each["ParameterValue"] for each in last if each["ParameterKey"] == name), value)
         if value is None or value == "****":
             raise UnresolvedError(f"the parameter {name} has no known value; give it with --parameter {name}=VALUE")
         if declared["Type"].startswith("AWS::SSM::Parameter::Value"):
@@ -237,6 +233,8 @@ class Stack:
         return value.split(",") if "List" in declared["Type"] and isinstance(value, str) else value
 
     def _stored(self, name: str) -> str:
+        if self.offline:
+            return _LATER.format(f"the SSM parameter {name}")
         with ignoring("ParameterNotFound"):
             return str(self.account.client("ssm").get_parameter(Name=name)["Parameter"]["Value"])
         # A stack that is deployed earlier may create it.
@@ -245,24 +243,19 @@ class Stack:
                 return str(resource.get("Value") or resource.get("Unpublished"))
         raise UnresolvedError(f"the SSM parameter {name} does not exist in {self.region}; create it")
 
-    def config_elsewhere(self, name: str) -> Json:
-        """Return an endpoint config that the app does not create."""
-        return dict(self.account.client("sagemaker").describe_endpoint_config(EndpointConfigName=name))
-
     def output(self, name: str) -> Any:
         return self.value(self._template["Outputs"][name]["Value"])
 
     def _neighbours(self, region: str) -> list[Stack]:
-        return [stack for stack in self.app if stack.region == region]
+        return [stack for stack in self.app if (stack.account_id, stack.region) == (self.account_id, region)]
 
     def _imported(self, name: str) -> Any:
         for stack in self._neighbours(self.region):
             for output, declared in stack._template.get("Outputs", {}).items():
                 if "Export" in declared and stack.value(declared["Export"]["Name"]) == name:
                     return stack.output(output)
-        return self._exported_elsewhere(name)
-
-    def _exported_elsewhere(self, name: str) -> Any:
+        if self.offline:
+            return _LATER.format(f"the export {name}")
         for export in self.account.every("cloudformation", "list_exports", "Exports"):
             if export["Name"] == name:
                 return export["Value"]
@@ -273,45 +266,28 @@ class Stack:
         if "RoleArn" in which:
             raise UnresolvedError(f"it takes {output} from the stack {name} in another account")
         for stack in self._neighbours(region):
-            if stack._file.stack_name == name:
+            if stack.file.stack_name == name:
                 return stack.output(output)
-        return self._output_elsewhere(name, output, region)
-
-    def _output_elsewhere(self, name: str, output: str, region: str) -> Any:
-        for each in (_describe(self.account.in_region(region), name) or {}).get("Outputs", []):
+        if self.offline:
+            return _LATER.format(f"the output {output} of {name}")
+        for each in _describe(self.account.in_region(region), name).get("Outputs", []):
             if each["OutputKey"] == output:
                 return each["OutputValue"]
         raise UnresolvedError(f"no stack {name} in {region} has the output {output}; deploy it first")
 
 
-class UndeployedStack(Stack):
-    """A stack as a first deploy would make it. It never reads the account: what only that knows is a placeholder."""
-
-    description = None
-
-    def config_elsewhere(self, name: str) -> Json:
-        raise UnresolvedError(f"its config {name} is not part of the app")
-
-    def _stored(self, name: str) -> str:
-        return _LATER.format(f"the SSM parameter {name}")
-
-    def _exported_elsewhere(self, name: str) -> Any:
-        return _LATER.format(f"the export {name}")
-
-    def _output_elsewhere(self, name: str, output: str, region: str) -> Any:
-        return _LATER.format(f"the output {output} of {name}")
-
-
 def deployed_resources(account: Account, stack_id: str) -> dict[str, Json]:
+    """Return those that are in being, and so have a physical id."""
     found = account.every("cloudformation", "list_stack_resources", "StackResourceSummaries", StackName=stack_id)
-    return {each["LogicalResourceId"]: each for each in found if each["ResourceStatus"] != "DELETE_COMPLETE"}
+    kept = (each for each in found if each["ResourceStatus"] != "DELETE_COMPLETE")
+    return {each["LogicalResourceId"]: each for each in kept if each.get("PhysicalResourceId")}
 
 
-def _describe(account: Account, name: str) -> Json | None:
+def _describe(account: Account, name: str) -> Json:
     with ignoring(lambda error: "does not exist" in str(error)):
         stack: Json = account.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
-        return None if stack["StackStatus"] == "DELETE_COMPLETE" else stack
-    return None
+        return {} if stack["StackStatus"] == "DELETE_COMPLETE" else stack
+    return {}
 
 
 def _text(value: object) -> str:

@@ -1,5 +1,6 @@
 """Finds updates that SageMaker would refuse, and those that would replace an endpoint."""
 
+from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING
 from steadyserve_cli.operate.endpoints.descriptions import endpoint_name
 from steadyserve_cli.operate.model.parts import Endpoint, Part
@@ -9,6 +10,7 @@ from steadyserve_cli.operate.preflight.templates import (
     COMPONENT,
     ENDPOINT,
     NESTED_STACK,
+    Resource,
     Stack,
     deployed_resources,
     name_in,
@@ -42,17 +44,19 @@ def check_state(plan: Plan, live: Endpoint) -> None:
 
 
 def _check_stack(plan: Plan, stack: Stack) -> None:
-    status = (stack.description or {}).get("StackStatus", "")
+    status = stack.description.get("StackStatus", "")
     serves = stack in [each.resource.stack for each in plan.endpoints] + [each.resource.stack for each in plan.scalings]
     if serves and status.endswith("_IN_PROGRESS") and status != "REVIEW_IN_PROGRESS":
         plan.report(ERROR, "updating", f"stack {stack.path}", f"it is {status}; wait until that has ended")
     kept = {resource.logical_id: resource for resource in stack.resources(ENDPOINT, COMPONENT, NESTED_STACK)}
-    for logical_id, deployed in stack.deployed.items():
-        if not (physical_id := deployed.get("PhysicalResourceId")):
-            continue
-        kind, resource = deployed["ResourceType"], kept.get(logical_id)
+    _check_removals(plan, stack.deployed, kept)
+
+
+def _check_removals(plan: Plan, deployed: dict[str, Json], kept: dict[str, Resource]) -> None:
+    for logical_id, each in deployed.items():
+        kind, physical_id, resource = each["ResourceType"], each["PhysicalResourceId"], kept.get(logical_id)
         if kind == NESTED_STACK and resource is None:
-            _check_dropped_stack(plan, physical_id)
+            _check_removals(plan, deployed_resources(plan.account, physical_id), kept={})
         elif kind not in (ENDPOINT, COMPONENT) or (
             resource and canonical(resource.name) == canonical(name_in(physical_id))
         ):
@@ -65,15 +69,6 @@ def _check_stack(plan: Plan, stack: Stack) -> None:
             _report_replacement(plan, endpoint_name(physical_id), resource.name)
         else:
             _check_dropped_endpoint(plan, endpoint_name(physical_id), logical_id)
-
-
-def _check_dropped_stack(plan: Plan, stack_id: str) -> None:
-    for logical_id, each in deployed_resources(plan.account, stack_id).items():
-        if physical_id := each.get("PhysicalResourceId"):
-            if each["ResourceType"] == NESTED_STACK:
-                _check_dropped_stack(plan, physical_id)
-            elif each["ResourceType"] == ENDPOINT:
-                _check_dropped_endpoint(plan, endpoint_name(physical_id), logical_id)
 
 
 def _check_dropped_endpoint(plan: Plan, name: str, logical_id: str) -> None:
@@ -120,11 +115,8 @@ def _check_endpoint(plan: Plan, planned: PlannedEndpoint, live: Endpoint) -> Non
 def _check_tracked(plan: Plan, planned: PlannedEndpoint, part: Part) -> None:
     """Dropping the target in the same deploy does not help: CloudFormation deletes last."""
     about = f"{planned.label}, {part.label}"
-    ours = any(
-        str(each.get("PhysicalResourceId")).startswith(f"{part.resource_id}|")
-        for stack in plan.stacks
-        for each in stack.deployed.values()
-    )
+    deployed = (each["PhysicalResourceId"] for stack in plan.stacks for each in stack.deployed.values())
+    ours = any(physical_id.startswith(f"{part.resource_id}|") for physical_id in deployed)
     fix = _DETACH_FIRST if ours else f"first remove the target, with {part.command('scale', '--deregister')}"
     if part.name not in planned.variants:
         fault = "SageMaker refuses to remove or rename a variant while it is a scalable target"

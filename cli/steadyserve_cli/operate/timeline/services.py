@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 
 from steadyserve_cli.operate.account import AUTOSCALING, Account, Json
 from steadyserve_cli.operate.model.parts import Endpoint, Part
@@ -14,13 +13,13 @@ from steadyserve_control.spec import names
 from steadyserve_control.spec.kinds import Kind, canonical
 from steadyserve_control.spec.metrics import Measure, metric_of
 
+_ALARM_TYPES = ["MetricAlarm", "CompositeAlarm"]
+
 
 def read_activities(account: Account, part: Part, span: Span) -> list[Json]:
     """AWS keeps them for six weeks, even once the target is gone. They include what it chose not to do."""
-    arguments = part.target | {"IncludeNotScaledActivities": True}
-    return _since(
-        account, AUTOSCALING, "describe_scaling_activities", "ScalingActivities", "StartTime", span, arguments
-    )
+    pages = account.pages(AUTOSCALING, "describe_scaling_activities", **part.target, IncludeNotScaledActivities=True)
+    return _within(span, pages, "ScalingActivities", "StartTime")
 
 
 def activity_event(part: Part, activity: Json) -> Event:
@@ -33,12 +32,9 @@ def activity_event(part: Part, activity: Json) -> Event:
 
 
 def alarm_events(account: Account, endpoint: Endpoint, span: Span, *, every_change: bool) -> Iterator[Event]:
+    which = {"AlarmTypes": _ALARM_TYPES, "HistoryItemType": "StateUpdate", "StartDate": span.start}
     for name, scales in _alarms_of(account, endpoint).items():
-        arguments = {"AlarmName": name, "HistoryItemType": "StateUpdate", "StartDate": span.start}
-        types = ["MetricAlarm", "CompositeAlarm"]
-        for item in account.every(
-            "cloudwatch", "describe_alarm_history", "AlarmHistoryItems", **arguments, AlarmTypes=types
-        ):
+        for item in account.every("cloudwatch", "describe_alarm_history", "AlarmHistoryItems", AlarmName=name, **which):
             summary, reason = item.get("HistorySummary", ""), ""
             with suppress(ValueError, KeyError, TypeError):
                 reason = f": {json.loads(item['HistoryData'])['newState']['stateReason']}"
@@ -49,22 +45,18 @@ def alarm_events(account: Account, endpoint: Endpoint, span: Span, *, every_chan
 
 def state_events(endpoint: Endpoint, span: Span) -> Iterator[Event]:
     """SageMaker keeps only the latest change, and why it failed."""
-    states: list[tuple[str | None, datetime, str, str | None]] = [
-        (None, endpoint.modified, endpoint.status, endpoint.failure_reason)
-    ]
-    states += [
-        (part.label, part.modified, part.status, part.failure_reason) for part in endpoint.parts if part.modified
-    ]
-    for part, time, status, reason in states:
-        if span.holds(time):
+    changed: list[Endpoint | Part] = [endpoint, *endpoint.parts]
+    for each in changed:
+        if each.modified and span.holds(each.modified):
+            label, reason = each.label if isinstance(each, Part) else None, each.failure_reason
             message = f"its last change failed: {reason}" if reason else "its last change"
-            yield Event(time, "endpoint", status, message, bool(reason) or "Failed" in status, part)
+            yield Event(each.modified, "endpoint", each.status, message, bool(reason) or "Failed" in each.status, label)
 
 
 def stack_events(account: Account, stack: str, endpoint: Endpoint, span: Span) -> Iterator[Event]:
     """Yield the start and end of each deploy, the endpoint's own steps, and every failure."""
-    arguments = {"StackName": stack}
-    for each in _since(account, "cloudformation", "describe_stack_events", "StackEvents", "Timestamp", span, arguments):
+    pages = account.pages("cloudformation", "describe_stack_events", StackName=stack)
+    for each in _within(span, pages, "StackEvents", "Timestamp"):
         status, logical_id = each.get("ResourceStatus", ""), each.get("LogicalResourceId")
         failed = "FAILED" in status or "ROLLBACK" in status
         is_stack = logical_id == each["StackName"]
@@ -77,12 +69,10 @@ def stack_events(account: Account, stack: str, endpoint: Endpoint, span: Span) -
             yield Event(each["Timestamp"], "stack", status, message, failed)
 
 
-def _since(
-    account: Account, service: str, operation: str, key: str, time: str, span: Span, arguments: Json
-) -> list[Json]:
+def _within(span: Span, pages: Iterator[Json], key: str, time: str) -> list[Json]:
     """These calls take no start, and answer newest first. So they are read until a whole page is too old."""
     found: list[Json] = []
-    for page in account.client(service).get_paginator(operation).paginate(**arguments):
+    for page in pages:
         if (items := page.get(key, [])) and all(item[time] < span.start for item in items):
             break
         found += [item for item in items if span.holds(item[time])]
@@ -93,11 +83,7 @@ def _alarms_of(account: Account, endpoint: Endpoint) -> dict[str, bool]:
     """Return the alarms about the endpoint's parts, each with whether it only drives a scaling policy."""
     found: dict[str, bool] = {}
     composites = []
-    for page in (
-        account.client("cloudwatch")
-        .get_paginator("describe_alarms")
-        .paginate(AlarmTypes=["MetricAlarm", "CompositeAlarm"])
-    ):
+    for page in account.pages("cloudwatch", "describe_alarms", AlarmTypes=_ALARM_TYPES):
         composites += page.get("CompositeAlarms", [])
         for alarm in page.get("MetricAlarms", []):
             actions = [canonical(action) for action in alarm.get("AlarmActions", [])]

@@ -2,7 +2,7 @@
 
 import re
 
-from steadyserve_cli.traces.collecting import count_requests
+from steadyserve_cli.traces.collecting import Arrivals
 from steadyserve_cli.traces.source import Source
 from steadyserve_cli.traces.table import Scan, Table
 from steadyserve_cli.traces.trace import Hints, Trace
@@ -51,9 +51,7 @@ def _count(source: Source, kind: str, pattern: re.Pattern[str], hints: Hints) ->
     table = Table(
         source.name, _FIELDS, lambda ledger: source.records(parse, _RESEMBLES_A_REQUEST, f"a line of {kind}", ledger), 0
     )
-    scan = Scan(table, hints)
-    return count_requests(
-        source.name,
-        ((line, time, 1.0) for line, time, _ in scan),
-        lambda lines: [f"It was read as {kind}, with {plural(lines, 'request')}.", *scan.notes()],
-    )
+    scan, arrivals = Scan(table, hints), Arrivals()
+    for line, time, _ in scan:
+        arrivals.add(time, 1.0, line)
+    return arrivals.trace(scan, f"It was read as {kind}, with {plural(arrivals.rows, 'request')}.")

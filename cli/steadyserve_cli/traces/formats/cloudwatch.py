@@ -49,11 +49,11 @@ def read_console_table(table: Table, hints: Hints) -> Trace | None:
     if not {"id", "label"} <= about.keys():
         return None
     scan = Scan(table, hints)
-    head = Head(table, scan.head())
+    head = Head(scan)
     metrics = {
-        (cell(about["id"], column).strip(), cell(about["label"], column).strip()): column
+        (cell(about["id"], column.index).strip(), cell(about["label"], column.index).strip()): column.index
         for column in head.others
-        if column in head.numeric or (cell(about["id"], column).strip() and not any(head.texts[column]))
+        if column in head.numeric or (cell(about["id"], column.index).strip() and not any(column.texts))
     }
     by_number = [metric for metric, column in metrics.items() if hints.column == str(column + 1)]
     chosen = by_number or _choose(list(metrics), hints)
@@ -136,7 +136,7 @@ def _to_trace(name: str, label: str, series: list[Buckets], notes: list[str], hi
         # The export does not name its statistic. Each request is one sample of 1, so the console's Average is 1.
         if count > _ONES_BY_CHANCE and all(value == 1 for each in points for value in each.values):
             raise unit_doubt("every value is 1, as in the Average of a count, and only the Sum has the requests")
-        if not Trend.of(each.values for each in points).are_whole:
+        if not Trend(each.values for each in points).are_whole:
             raise unit_doubt("its values have fractions, which the Sum of a count has not")
         scale = Scale("count")
     added = f" of {len(points)} metrics, added up" if len(points) > 1 else ""

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from steadyserve_cli.traces.elapsed import elapsed_column
@@ -21,6 +22,7 @@ _HEAD_RECORDS = 300
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 Record = dict[str, str]
+_Records = Callable[[Ledger], Iterator[tuple[int, Record]]]
 
 
 def is_document(source: Source) -> bool:
@@ -47,48 +49,36 @@ def table_of_lines(source: Source, hints: Hints) -> Table | None:
     head = [record for line in lines if (record := _parse(line)) is not None] if len(lines) > 1 else []
     if len(head) < max(len(lines) / 2, len(source.head) / 10, 2):
         return None
-
-    def rows(header: list[str], ledger: Ledger) -> Iterator[Row]:
-        def parse(line: str) -> list[str] | None:
-            record = _parse(line)
-            if record is not None and record.get("type") == "Metric" and "data.contains" in record:
-                return []  # k6 describes each metric once, without a time.
-            return None if record is None else _cells(record, header)
-
-        return source.records(parse, _RESEMBLES_A_RECORD, "a JSON record", ledger)
-
-    return _table(source.name, head, rows, hints, "line")
+    records = partial(source.records, _parse, _RESEMBLES_A_RECORD, "a JSON record")
+    return _table(source.name, head, records, hints, "line")
 
 
 def table_of_array(name: str, document: Any, hints: Hints) -> Table | None:
     """Return the table of a list of records."""
     if not isinstance(document, list) or not document or not all(isinstance(item, dict) for item in document):
         return None
-
-    def rows(header: list[str], _: Ledger) -> Iterator[Row]:
-        return ((number, _cells(_flatten(item), header)) for number, item in enumerate(document, start=1))
-
-    return _table(name, map(_flatten, document[:_HEAD_RECORDS]), rows, hints, "record")
+    head = [_flatten(item) for item in document[:_HEAD_RECORDS]]
+    return _table(name, head, lambda _: enumerate(map(_flatten, document), start=1), hints, "record")
 
 
-def _table(
-    name: str, head: Iterable[Record], rows: Callable[[list[str], Ledger], Iterator[Row]], hints: Hints, row_word: str
-) -> Table:
-    records = list(head)
-    header = list(dict.fromkeys(field for record in records for field in record))[:_MOST_FIELDS]
-    data = [[record.get(field, "") for field in header] for record in records]
+def _table(name: str, head: list[Record], records: _Records, hints: Hints, row_word: str) -> Table:
+    header = list(dict.fromkeys(field for record in head for field in record))[:_MOST_FIELDS]
+    data = [[record.get(field, "") for field in header] for record in head]
     if (column := elapsed_column([header, *data], hints)) is not None:
         times: tuple[int, int | None] = column, None
     else:
         column = timed_columns(data)[0]
         times = choose_time_column(header, [cells for cells in data if cells[column]], hints)
-    return Table(name, header, lambda ledger: rows(header, ledger), *times, row_word=row_word)
 
+    def rows(ledger: Ledger) -> Iterator[Row]:
+        for line, record in records(ledger):
+            if record.get("type") == "Metric" and "data.contains" in record:
+                continue  # k6 describes each metric once, without a time.
+            cells = [record.get(field, "") for field in header]
+            # A record with none of the known fields must not pass for an empty row.
+            yield line, cells if any(cells) or not record else [*cells, "?"]
 
-def _cells(record: Record, header: list[str]) -> list[str]:
-    cells = [record.get(field, "") for field in header]
-    # A record with none of the known fields must not pass for an empty row.
-    return cells if any(cells) or not record else [*cells, "?"]
+    return Table(name, header, rows, *times, row_word=row_word)
 
 
 def _parse(line: str) -> Record | None:

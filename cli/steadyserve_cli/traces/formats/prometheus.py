@@ -91,7 +91,7 @@ def _find_scale(metric: str, series: list[Sequence[float]]) -> Scale:
     """Return what the query computed. The answer does not say, and a function even drops the metric's name."""
     if scale := stated_scale(metric):
         return scale
-    trend = Trend.of(series)
+    trend = Trend(series)
     is_named_a_counter = metric.endswith(("_total", "_count", "_bucket"))
     if (is_named_a_counter and trend.seldom_falls) or (trend.are_whole and trend.is_like_a_counter):
         return Scale("counter")

@@ -1,1 +1,0 @@
-"""`steadyserve manifests`: a chart from the command's options."""
