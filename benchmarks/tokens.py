@@ -3,10 +3,10 @@
 docs/benchmarks.md has the rules.
 """
 
+import argparse
 import math
 import random
 import statistics
-import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,7 +21,7 @@ from steadyserve_control.policy import Bounds, LatencyGoal, Observation, State, 
 CASES = 10
 TICK_S = 15  # Prometheus scrapes this often, and the HPA decides this often.
 MINUTE, HOUR, DAY = (seconds // TICK_S for seconds in (60, 3600, 86_400))
-SCORED, END = 2 * DAY, 3 * DAY
+SCORED = 2 * DAY
 BUSY_MINUTE_REQUESTS = 160
 SIZE_SIGMA, DRIFT = 0.5, 0.3
 FIRST_REPLICAS, MAX_REPLICAS = 6, 12
@@ -74,14 +74,14 @@ Autoscaler = Callable[[int, Sequence[Scrape], Fleet], int]
 """Returns the count to have, from the tick, the scrapes of the last two minutes and the fleet."""
 
 
-def draw_case(seed: int, paths: Sequence[Path]) -> Case:
-    """Take the traces in turn. A second use of one begins three days later, and a short one repeats."""
+def draw_case(seed: int, paths: Sequence[Path], end: int) -> Case:
+    """Take the traces in turn. A second use of one begins where the first ended, and a short one repeats."""
     lap, index = divmod(seed, len(paths))
     trace, chance = read_trace(paths[index]), random.Random(seed)
     workload, drift, startup_min = WORKLOADS[(seed + lap) % 2], DRIFT * (seed // 2 % 2), (2, 4, 6)[seed % 3]
-    minutes = [trace.requests[(lap * END // MINUTE + minute) % len(trace.requests)] for minute in range(END // MINUTE)]
+    minutes = [trace.requests[(lap * end // MINUTE + minute) % len(trace.requests)] for minute in range(end // MINUTE)]
     scale = BUSY_MINUTE_REQUESTS / (statistics.quantiles(minutes, n=100)[-1] or 1)
-    requests: list[list[Request]] = [[] for _ in range(END)]
+    requests: list[list[Request]] = [[] for _ in range(end)]
     for tick, arrivals in enumerate(requests):
         rate, now = minutes[tick // MINUTE] * scale / 60, float(tick * TICK_S)
         shift = math.log(1 + drift * math.sin(math.tau * tick / DAY + seed)) - SIZE_SIGMA**2 / 2
@@ -90,7 +90,7 @@ def draw_case(seed: int, paths: Sequence[Path]) -> Case:
             output = math.ceil(workload.output_tokens * math.exp(chance.gauss(shift, SIZE_SIGMA)))
             arrivals.append((now, prompt, output))
     name = f"`{paths[index].stem}`, {workload.name}{', drifting' if drift else ''}, {startup_min} min"
-    return Case(name, workload, 60 * startup_min, trace.start + lap * END * TICK_S, requests)
+    return Case(name, workload, 60 * startup_min, trace.start + lap * end * TICK_S, requests)
 
 
 def missed(scrape: Scrape, workload: Workload) -> tuple[int, int]:
@@ -189,11 +189,12 @@ def p90(values: list[float]) -> float:
 
 
 def run(case: Case, autoscaler: Autoscaler, first: int, minimum: int = 1, to_beat: float | None = None) -> Score:
-    """Score the last day. Given mean replicas ``to_beat``, stop once it must cost more or has missed a goal."""
+    """Score from the third day. Given mean replicas ``to_beat``, stop once it must cost more or has missed a goal."""
+    end = len(case.requests)
     fleet, scrapes = Fleet(case.workload.engine, max(FIRST_REPLICAS, minimum), case.startup_s), deque[Scrape]()
     total = sum(map(len, case.requests[SCORED:])) or 1
     billed = late = slow = 0
-    for tick in range(first, END):
+    for tick in range(first, end):
         if len(scrapes) == 2 * MINUTE:
             wanted = min(max(autoscaler(tick, scrapes, fleet), minimum), MAX_REPLICAS)
             if wanted != fleet.desired:
@@ -204,10 +205,10 @@ def run(case: Case, autoscaler: Autoscaler, first: int, minimum: int = 1, to_bea
             now_late, now_slow = missed(scrape, case.workload)
             billed += fleet.desired
             late, slow = late + now_late + scrape.refused, slow + now_slow + scrape.refused
-            least_cost = (billed + minimum * (END - 1 - tick)) / (END - SCORED)
+            least_cost = (billed + minimum * (end - 1 - tick)) / (end - SCORED)
             if to_beat is not None and (least_cost >= to_beat or max(late, slow) > ALLOWED * total):
                 return Score(math.inf, late / total, slow / total)
-    return Score(billed / (END - SCORED), late / total, slow / total)
+    return Score(billed / (end - SCORED), late / total, slow / total)
 
 
 def tuned(case: Case, settings: Sequence[Callable[[], Autoscaler]]) -> float:
@@ -222,13 +223,13 @@ def tuned(case: Case, settings: Sequence[Callable[[], Autoscaler]]) -> float:
     return best
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, days: int) -> None:
     paths = trace_files(folder)
     print("Mean replicas (late first tokens, slow streams). A dash: no setting kept both goals.\n")
     print_header(["Case"], ["LatencyGoal", "llm-d", "KEDA", "llm-d, tuned", "KEDA, tuned", "Cost"])
     scores, costs = [], []
     for seed in range(CASES):
-        case = draw_case(seed, paths)
+        case = draw_case(seed, paths, SCORED + days * DAY)
         llm_d = partial(LlmD, case.workload)
         row = run(case, Ours(case), 0), run(case, llm_d(), SCORED - HOUR), run(case, Keda(), SCORED - HOUR)
         best = (
@@ -245,6 +246,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit("usage: python -m benchmarks.tokens FOLDER")
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--days", type=int, default=1, help="how many days are scored")
+    main(**vars(parser.parse_args()))
