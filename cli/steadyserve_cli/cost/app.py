@@ -1,8 +1,10 @@
 """A synthesized app's monthly bill, and how it differs from another's. Only prices are ever asked of AWS."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +21,11 @@ from steadyserve_control.spec.built_in_policies import (
     CONTROLLER_MONTHLY_USD,
     CONTROLLER_SHARED_USD,
 )
+from steadyserve_control.spec.kinds import canonical
 from steadyserve_control.spec.names import PARAMETER_ROOT
 from steadyserve_control.spec.tracking import TRACKING
 
+_Key = tuple[str, str]
 _ALARM, _DASHBOARD = "AWS::CloudWatch::Alarm", "AWS::CloudWatch::Dashboard"
 _POLICY, _PARAMETER = "AWS::ApplicationAutoScaling::ScalingPolicy", "AWS::SSM::Parameter"
 _PRICED_OR_FREE = (
@@ -107,24 +111,42 @@ def read_bills(session: Session, apps: Sequence[Path], prices: Prices, parameter
 
 
 def _lines(plan: Plan, prices: Prices) -> Iterator[Line]:
+    instances: list[tuple[_Key, Line]] = []
     for endpoint in plan.endpoints:
         with plan.reading(endpoint.label):
-            yield from _instances(plan, endpoint, prices)
+            instances += _instances(plan, endpoint, prices)
+    limited = dict(_within_limits(plan, {key: line for key, line in instances if line.end == "maximum"}))
+    for key, line in instances:
+        yield replace(line, count=limited[key]) if key in limited and line.end == "maximum" else line
     for stack in plan.stacks:
         with plan.reading(f"the controller and the alarms of {stack.path}"):
             for item, dollars in (*_controllers(plan, stack), *_monitoring(stack)):
                 yield from (Line(stack.path, item, "dollars", end, dollars, 1) for end in Range._fields if dollars)
 
 
-def _instances(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> Iterator[Line]:
+def _instances(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> Iterator[tuple[_Key, Line]]:
     """With instance pools, the minimum is of the first choice, and the maximum of the dearest."""
     for name, variant in endpoint.variants.items():
         if costs := {each: prices.monthly(each, plan.region) for each in types_of(variant)}:
             dearest = max(costs, key=lambda each: (costs[each] is None, costs[each] or 0))
             ends = zip(Range._fields, (next(iter(costs)), dearest), plan.count_range(endpoint, name), strict=True)
+            key, item = (canonical(endpoint.name), canonical(name)), f"{endpoint.label}, variant {name}"
             for end, instance_type, count in ends:
-                item = f"{endpoint.label}, variant {name}"
-                yield Line(endpoint.resource.stack.path, item, instance_type, end, count, costs[instance_type])
+                yield key, Line(endpoint.resource.stack.path, item, instance_type, end, count, costs[instance_type])
+
+
+def _within_limits(plan: Plan, maxima: Mapping[_Key, Line]) -> Iterator[tuple[_Key, float]]:
+    """Give a shared limit's room to whatever costs most for it. The last may get part of an instance, to fill it."""
+    for _, room, members in plan.shared_limits():
+        free = room
+        priced = [(share, each) for share, each in members if each.key in maxima]
+        # An unknown price comes first, so that it shows in the total.
+        priced.sort(key=lambda one: -(math.inf if (usd := maxima[one[1].key].each_usd) is None else usd) / one[0].each)
+        for share, scaling in priced:
+            wanted = min(scaling.max_capacity - scaling.min_capacity, int(room / share.units()))
+            more = max(min(Decimal(wanted), free / share.units()), Decimal(0))
+            free -= more * share.units()
+            yield scaling.key, float(scaling.min_capacity + more)
 
 
 def _controllers(plan: Plan, stack: Stack) -> Iterator[tuple[str, float]]:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from steadyserve import Endpoint, Hysteresis, LatencyGoal, ServerlessEndpoint, TensorFlowModel
+from steadyserve import Endpoint, Hysteresis, LatencyGoal, ServerlessEndpoint, SharedLimit, TensorFlowModel
 from steadyserve_cli.commands import cost
 from steadyserve_cli.main import main
 from steadyserve_control.spec.built_in_policies import CONTROLLER_MONTHLY_USD
@@ -50,6 +51,19 @@ def watched(app):
     endpoint.auto_scale(max_capacity=20).scale_with(Hysteresis(target=4), observe_only=True)
 
 
+def limited(total, small_each=1, large_each=1):
+    def build(app):
+        stack = cdk.Stack(app, "Serving")
+        shared, limit = model(stack), SharedLimit(stack, "Limit", total=total)
+        for name, size, each in (("Small", "xlarge", small_each), ("Large", "4xlarge", large_each)):
+            endpoint = Endpoint(stack, name, endpoint_name=name, model=shared, instance_type=f"ml.c5.{size}")
+            endpoint.auto_scale(max_capacity=8).scale_with(Hysteresis(target=4), limit=limit.share(each=each))
+        theirs = Endpoint.from_endpoint_name(stack, "Theirs", "theirs", instance_type="ml.c5.xlarge")
+        theirs.auto_scale(max_capacity=9).scale_with(Hysteresis(target=4), limit=limit.share())
+
+    return build
+
+
 def plain(app):
     """Someone else's template: a host that SageMaker scales, and a count that is a parameter."""
     stack = cdk.Stack(app, "Plain")
@@ -80,6 +94,8 @@ def folder(tmp_path_factory):
         "mixed.out": mixed,
         "watched.out": watched,
         "plain.out": plain,
+        "four.out": limited(4),
+        "nine.out": limited(9),
     }.items():
         build(app := cdk.App(outdir=str(folder / name)))
         app.synth()
@@ -136,6 +152,29 @@ def test_each_stack_has_its_controller_and_what_is_left_out_is_named(run):
 def test_a_policy_that_only_watches_adds_its_controller_and_no_instances(run):
     bill = pytest.approx(3 * 146 + CONTROLLER_MONTHLY_USD["Hysteresis"])
     assert run("--app watched.out --prices prices.json --json")["monthly_usd"] == ends(bill, bill)
+
+
+@pytest.mark.parametrize(
+    ("total", "small_each", "large_each", "slack"),
+    [(3, 1, 1, 0), (9, 1, 1, 0), (99, 1, 1, 0), (18, 1, 8, 730), (6, 2, 2, 0), (4.3, 0.2, 1, 730), (12, 2, 3, 730)],
+)
+def test_a_shared_limit_caps_the_maximum_at_the_dearest_fleet_that_fits(
+    run, tmp_path, total, small_each, large_each, slack
+):
+    """Where instances count unequally, the ceiling may be too high by part of one."""
+    limited(total, small_each, large_each)(app := cdk.App(outdir=str(tmp_path)))
+    app.synth()
+    found = run(f"--app {tmp_path} --prices prices.json --json")["monthly_usd"]
+    fleets = product(range(1, 9), repeat=2)
+    dearest = max(146 * a + 730 * b for a, b in fleets if a * small_each + b * large_each + 1 <= total)
+    assert -0.01 <= found["maximum"] - found["minimum"] + 146 + 730 - dearest <= slack + 0.01
+
+
+def test_raising_a_shared_limit_is_a_rise(run, tmp_path):
+    line = "--app nine.out --against four.out --max-increase 0 --json --prices"
+    assert run(f"{line} prices.json", 1)["change_usd"] == ends(0, 5 * 730)
+    (prices := tmp_path / "prices.json").write_text('{"ml.c5.4xlarge": 1}')
+    assert run(f"{line} {prices}", 1)["change_usd"] == ends(0, None)
 
 
 def test_a_count_that_is_not_known_makes_the_bill_unknown(run):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 
 from botocore.exceptions import ClientError
 
@@ -16,6 +17,7 @@ from steadyserve_control.aws.sagemaker import is_missing
 from steadyserve_control.spec.kinds import NAMESPACE, canonical
 from steadyserve_control.spec.names import PARAMETER_ROOT, parse_parameter_name
 from steadyserve_control.spec.settings import Settings
+from steadyserve_control.spec.shares import Share
 
 TARGET = "AWS::ApplicationAutoScaling::ScalableTarget"
 
@@ -127,6 +129,15 @@ class Plan:
         if managed.get("Status") == "ENABLED":
             return int(managed.get("MinInstanceCount", initial)), int(managed.get("MaxInstanceCount", initial))
         return initial, initial
+
+    def shared_limits(self) -> Iterator[tuple[str, Decimal, list[tuple[Share, PlannedScaling]]]]:
+        """Yield each limit's name, the room that its workloads' minimums leave, and those workloads."""
+        limits: dict[str, list[tuple[Share, PlannedScaling]]] = {}
+        for scaling in self.scalings:
+            if scaling.settings and (share := scaling.settings.share):
+                limits.setdefault(share.limit, []).append((share, scaling))
+        for name, members in limits.items():
+            yield name, members[0][0].room - sum(share.units(each.min_capacity) for share, each in members), members
 
     def live(self, name: str) -> Endpoint | None:
         if canonical(name) not in self._live:

@@ -11,9 +11,8 @@ from steadyserve_cli.operate.account import Json
 from steadyserve_cli.operate.diagnosis import ERROR, WARNING
 from steadyserve_cli.operate.endpoints.descriptions import read_endpoint
 from steadyserve_cli.operate.model.parts import EndpointError, Part
-from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, PlannedScaling, types_of
+from steadyserve_cli.operate.preflight.plan import Plan, PlannedEndpoint, types_of
 from steadyserve_control.spec.kinds import Kind, canonical
-from steadyserve_control.spec.shares import Share
 
 _ALL_INSTANCES = "Number of instances across active endpoints"
 _PER_ENDPOINT = "Maximum number of instances per endpoint"
@@ -129,14 +128,9 @@ class _Quotas:
     def _most(self, demands: list[_Demand]) -> tuple[int, list[str]]:
         """Return the most instances that these can have at once, and the shared limits that have a say in it."""
         left = {demand.key: demand for demand in demands}
-        limits: dict[str, list[tuple[Share, PlannedScaling]]] = {}
-        for scaling in self._plan.scalings:
-            if scaling.settings and (share := scaling.settings.share):
-                limits.setdefault(share.limit, []).append((share, scaling))
         most = 0
         names: list[str] = []
-        for name, members in limits.items():
-            free = members[0][0].room - sum(share.units(scaling.min_capacity) for share, scaling in members)
+        for name, free, members in self._plan.shared_limits():
             grown = starting = 0
             # The most instances fit if the spare room goes to those that count the least.
             for share, scaling in sorted(members, key=lambda member: member[0].each):
