@@ -140,6 +140,18 @@ def test_a_minimum_of_0_fails_at_synth_when_nothing_can_wake_it(load):
         scaled(lambda scaling: scaling.scale_on(load, target=5), min_replicas=0, keda=PROMETHEUS)
 
 
+@pytest.mark.parametrize(
+    ("query", "wakes"),
+    [
+        ("sum(:tensorflow:serving:request_count)", False),
+        ("sum(vllm:num_requests_waiting)", False),
+        ("sum(rate(route_requests_total[1m]))", True),
+    ],
+)
+def test_no_server_s_own_metric_can_wake_it(query, wakes):
+    assert Load.prometheus(query).can_wake is wakes
+
+
 def test_keda_sends_a_tenant_s_header():
     keda = Keda(prometheus_url="http://mimir", prometheus_headers={"X-Scope-OrgID": "a", "X-Zone": "b"})
     (trigger,) = scaled(lambda scaling: scaling.scale_on_concurrency(requests=4), keda=keda).spec("ScaledObject")[

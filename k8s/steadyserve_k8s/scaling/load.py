@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from steadyserve_control.spec import pod
-from steadyserve_control.spec.model_servers import TENSORFLOW, ModelServer
+from steadyserve_control.spec.model_servers import SERVERS, ModelServer
 from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, metrics_behind
 from steadyserve_k8s import checks
 
@@ -108,7 +108,7 @@ class Load:
     @property
     def can_wake(self) -> bool:
         """Whether this signal exists while there are no pods."""
-        return outlives(self, TENSORFLOW)
+        return all(outlives(self, server) for server in SERVERS.values())
 
 
 @dataclass(frozen=True)
