@@ -10,6 +10,8 @@ from steadyserve.subject import ScalingSubject
 from steadyserve_control.policy import Traits
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.endpoint_queries import ENGINES
+from steadyserve_control.spec.model_servers import ModelServer
+from steadyserve_control.spec.model_servers.buckets import why_unmeasured
 from steadyserve_control.spec.signals import ENGINE_SIGNALS, KINDS_WITH_TRAFFIC
 
 _LONGEST_PERIOD_S = 60
@@ -45,6 +47,14 @@ def reads_engine(subject: ScalingSubject, source: str, traits: Traits) -> bool:
     if needs and fault:
         raise ValueError(f"{needs[0]} needs the engine's own metrics, but {fault}")
     return not fault  # SageMaker times a first chunk too.
+
+
+def warn_between_buckets(scope: Construct, server: ModelServer, traits: Traits) -> None:
+    """Only a native histogram would spare the estimate, and AWS's sources disagree on whether CloudWatch keeps one."""
+    first = server.times(first_chunk=traits.first_chunk), traits.goal_s
+    for times, goal_s in (first, (server.between_tokens, traits.between_tokens_s)):
+        if times and goal_s and (doubt := why_unmeasured(server, times, goal_s)):
+            warn(scope, "goalBetweenBuckets", f"On the engine's own metrics, {doubt}.")
 
 
 def publish_engine_metrics(scope: Construct, subject: ScalingSubject, *, observe_only: bool) -> None:

@@ -12,7 +12,7 @@ from constructs import Construct
 
 from steadyserve.checks import check_type, raise_or_warn, seconds_or, warn
 from steadyserve.controller.controller import Controller
-from steadyserve.controller.engines import publish_engine_metrics, reads_engine
+from steadyserve.controller.engines import publish_engine_metrics, reads_engine, warn_between_buckets
 from steadyserve.controller.load import Load
 from steadyserve.controller.shared_limit import LimitShare, SharedLimit
 from steadyserve.options import explain_keywords
@@ -275,6 +275,8 @@ def attach(
     if hears_engine or bound.source == OWN_QUERY:
         workload.controller.allow_promql()
         publish_engine_metrics(workload, subject, observe_only=observe_only)
+    if hears_engine and subject.server:
+        warn_between_buckets(workload, subject.server, traits)
     _warn_of_risks(workload, policy, settings)
     if traits.goal_s:
         _warn_of_goal(workload, subject, traits.goal_s, traits.first_chunk)

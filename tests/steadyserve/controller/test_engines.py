@@ -1,6 +1,7 @@
 """Loads and goals that an engine reports, and several policies on one workload."""
 
 import json
+import re
 from itertools import combinations
 
 import pytest
@@ -20,7 +21,7 @@ from steadyserve import (
 )
 from steadyserve_control.spec.stored_policy import policy_from_json
 from tests.support.cdk.building import endpoint, language_model
-from tests.support.cdk.templates import cfn_lint_findings, flat, only, template_of, warning_ids
+from tests.support.cdk.templates import cfn_lint_findings, flat, only, template_of, warning_ids, warnings_of
 from tests.support.cdk.workloads import POLICY, controller_grants, deployed_settings, scale
 from tests.support.controller.policies import Plain
 
@@ -71,6 +72,21 @@ def test_a_first_chunk_without_observability_stays_with_sagemaker_s_time(stack):
 def test_watching_changes_nothing_in_the_endpoint(stack):
     chat(stack).auto_scale(max_capacity=4).scale_with(BOTH, observe_only=True)
     assert (outcome(stack), warning_ids(stack)) == (("vllm", True, None), ["observabilityNotStated"])
+
+
+@pytest.mark.parametrize(
+    ("goal", "props", "measurable"),
+    [
+        (BOTH, {}, []),
+        (LatencyGoal(seconds=2, first_chunk=True), {}, ["1 s or 2.5 s"]),
+        (LatencyGoal(seconds=2, first_chunk=True, between_tokens_s=0.04), {}, ["1 s or 2.5 s", "0.025 s or 0.05 s"]),
+        (LatencyGoal(seconds=2, first_chunk=True), {"metrics_config": OFF}, []),
+        (LatencyGoal(seconds=9), {}, []),
+    ],
+)
+def test_a_goal_between_the_engine_s_buckets_draws_a_warning_that_names_them(stack, goal, props, measurable):
+    chat(stack, **props).auto_scale(max_capacity=4).scale_with(goal)
+    assert re.findall("give (.*?), which can be measured", " ".join(warnings_of(stack))) == measurable
 
 
 def test_a_query_stays_text(stack):

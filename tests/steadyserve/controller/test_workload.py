@@ -243,9 +243,9 @@ class TestLatencyGoal:
             pytest.param(model, LatencyGoal(seconds=59), [], id="within the limit of a request"),
             pytest.param(model, LatencyGoal(seconds=300), ["goalAboveTimeLimit"], id="milliseconds by mistake"),
             pytest.param(language_model, LatencyGoal(seconds=300), [], id="a stream may take longer"),
-            pytest.param(language_model, LatencyGoal(2, first_chunk=True), [], id="a first chunk"),
+            pytest.param(language_model, LatencyGoal(2.5, first_chunk=True), [], id="a first chunk"),
             pytest.param(
-                language_model, LatencyGoal(300, first_chunk=True), ["goalAboveTimeLimit"], id="a late first chunk"
+                language_model, LatencyGoal(160, first_chunk=True), ["goalAboveTimeLimit"], id="a late first chunk"
             ),
             pytest.param(model, LatencyGoal(2, first_chunk=True), ["firstChunkWithoutStream"], id="no stream"),
         ],

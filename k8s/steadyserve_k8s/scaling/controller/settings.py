@@ -1,6 +1,5 @@
 """A policy and its load, as the settings that the controller reads."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import Histogram, ModelServer
-from steadyserve_control.spec.model_servers.buckets import edges_around
+from steadyserve_control.spec.model_servers.buckets import why_unmeasured
 from steadyserve_control.spec.settings import LoadSettings, Settings
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
@@ -37,7 +36,8 @@ def settings_of(
             "cpu (None) is needed to take Load.cpu() as a share of it; give the chart the container's request"
         )
     for times, goal_s in () if servers.set_goals else goals:
-        _warn_between_edges(servers.server, times, goal_s)
+        if doubt := why_unmeasured(servers.server, times, goal_s):
+            warnings.warn(f"{doubt}, or pass load=Load.gateway(...)", stacklevel=3)
     if not isinstance(minimums, list | tuple) or not all(isinstance(each, ScheduledMinimum) for each in minimums):
         raise ValueError(f"minimums ({minimums!r}) is not valid; pass [ScheduledMinimum(4, '08:00', '18:00')]")
     for minimum in minimums:
@@ -96,19 +96,6 @@ def goals_of(traits: Traits, load: Load, server: ModelServer) -> list[tuple[Hist
         )
     goals = [(times, traits.goal_s), (server.between_tokens, traits.between_tokens_s)]
     return [(times, goal_s) for times, goal_s in goals if times and goal_s]
-
-
-def _warn_between_edges(server: ModelServer, times: Histogram, goal_s: float) -> None:
-    low, high = edges_around(goal_s, (edge / times.per_second for edge in times.edges))
-    if low != high:
-        measurable = [f"{edge:.3g} s" for edge in (low, high) if 0 < edge < math.inf]
-        told = "an estimate that may be several times too high or too low" if len(measurable) == 2 else "unknown"
-        what = "times between tokens" if times == server.between_tokens else "latency"
-        warnings.warn(
-            f"the goal is {goal_s:g} s, where no bucket of {server.label}'s {what} ends, so the late share "
-            f"is {told}; give {' or '.join(measurable)}, which can be measured, or pass load=Load.gateway(...)",
-            stacklevel=4,
-        )
 
 
 def _load_settings(load: Load) -> LoadSettings:

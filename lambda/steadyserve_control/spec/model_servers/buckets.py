@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 
+from steadyserve_control.spec.model_servers.description import Histogram, ModelServer
+
 # Three significant digits are enough to name an edge.
 _ON_AN_EDGE = 0.005
 # What to take for a count of 0, which would make the tail fall off infinitely fast.
@@ -17,6 +19,20 @@ def edges_around(goal_s: float, edges_s: Iterable[float]) -> tuple[float, float]
     if math.isclose(nearest, goal_s, rel_tol=_ON_AN_EDGE):
         return nearest, nearest
     return max(edge for edge in edges if edge < goal_s), min(edge for edge in edges if edge > goal_s)
+
+
+def why_unmeasured(server: ModelServer, times: Histogram, goal_s: float) -> str | None:
+    """Say why the server's buckets cannot count what misses a goal, and name the goals for which they can."""
+    low, high = edges_around(goal_s, (edge / times.per_second for edge in times.edges))
+    if low == high:
+        return None
+    measurable = [f"{edge:.3g} s" for edge in (low, high) if 0 < edge < math.inf]
+    told = "an estimate that may be several times too high or too low" if len(measurable) == 2 else "unknown"
+    what = "times between tokens" if times == server.between_tokens else "latency"
+    return (
+        f"the goal is {goal_s:g} s, where no bucket of {server.label}'s {what} ends, so the late share "
+        f"is {told}; give {' or '.join(measurable)}, which can be measured"
+    )
 
 
 def slower_than(goal_s: float, within: Mapping[float, float], mean_s: float | None) -> tuple[float | None, str]:
