@@ -53,7 +53,7 @@ def warn_between_buckets(scope: Construct, server: ModelServer, traits: Traits) 
     """Only a native histogram would spare the estimate, and AWS's sources disagree on whether CloudWatch keeps one."""
     first = server.times(first_chunk=traits.first_chunk), traits.goal_s
     for times, goal_s in (first, (server.between_tokens, traits.between_tokens_s)):
-        if times and goal_s and (doubt := why_unmeasured(server, times, goal_s)):
+        if times and goal_s and not is_token(goal_s) and (doubt := why_unmeasured(server, times, goal_s)):
             warn(scope, "goalBetweenBuckets", f"On the engine's own metrics, {doubt}.")
 
 

@@ -20,7 +20,7 @@ from steadyserve import (
     TeiModel,
 )
 from steadyserve_control.spec.stored_policy import policy_from_json
-from tests.support.cdk.building import endpoint, language_model
+from tests.support.cdk.building import endpoint, language_model, number_token
 from tests.support.cdk.templates import cfn_lint_findings, flat, only, template_of, warning_ids, warnings_of
 from tests.support.cdk.workloads import POLICY, controller_grants, deployed_settings, scale
 from tests.support.controller.policies import Plain
@@ -87,6 +87,11 @@ def test_watching_changes_nothing_in_the_endpoint(stack):
 def test_a_goal_between_the_engine_s_buckets_draws_a_warning_that_names_them(stack, goal, props, measurable):
     chat(stack, **props).auto_scale(max_capacity=4).scale_with(goal)
     assert re.findall("give (.*?), which can be measured", " ".join(warnings_of(stack))) == measurable
+
+
+def test_a_goal_that_is_a_parameter_is_not_held_against_the_buckets(stack):
+    chat(stack).auto_scale(max_capacity=4).scale_with(LatencyGoal(number_token(stack, "Goal"), first_chunk=True))
+    assert warning_ids(stack) == []
 
 
 def test_a_query_stays_text(stack):
