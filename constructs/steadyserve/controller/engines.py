@@ -11,7 +11,7 @@ from steadyserve_control.policy import Traits
 from steadyserve_control.spec.checks import is_token
 from steadyserve_control.spec.endpoint_queries import ENGINES
 from steadyserve_control.spec.model_servers import ModelServer
-from steadyserve_control.spec.model_servers.buckets import why_unmeasured
+from steadyserve_control.spec.model_servers.buckets import judged_goals, why_unmeasured
 from steadyserve_control.spec.signals import ENGINE_SIGNALS, KINDS_WITH_TRAFFIC
 
 _LONGEST_PERIOD_S = 60
@@ -51,9 +51,8 @@ def reads_engine(subject: ScalingSubject, source: str, traits: Traits) -> bool:
 
 def warn_between_buckets(scope: Construct, server: ModelServer, traits: Traits) -> None:
     """Only a native histogram would spare the estimate, and AWS's sources disagree on whether CloudWatch keeps one."""
-    first = server.times(first_chunk=traits.first_chunk), traits.goal_s
-    for times, goal_s in (first, (server.between_tokens, traits.between_tokens_s)):
-        if times and goal_s and not is_token(goal_s) and (doubt := why_unmeasured(server, times, goal_s)):
+    for times, goal_s in judged_goals(server, traits.goal_s, traits.first_chunk, traits.between_tokens_s).values():
+        if not is_token(goal_s) and (doubt := why_unmeasured(server, times, goal_s)):
             warn(scope, "goalBetweenBuckets", f"On the engine's own metrics, {doubt}.")
 
 

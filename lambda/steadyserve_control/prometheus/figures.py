@@ -10,7 +10,13 @@ from steadyserve_control.policy import Traffic, Traits
 from steadyserve_control.prometheus.client import Sample
 from steadyserve_control.spec import pod
 from steadyserve_control.spec.model_servers import Histogram
-from steadyserve_control.spec.model_servers.buckets import edges_around, slower_than
+from steadyserve_control.spec.model_servers.buckets import (
+    BUCKETS,
+    PACE_BUCKETS,
+    edges_around,
+    judged_goals,
+    slower_than,
+)
 from steadyserve_control.spec.pod_queries import SERVER_SIGNALS, PodQueries, metrics_behind
 from steadyserve_control.spec.signals import ENGINE_SIGNALS
 
@@ -18,7 +24,6 @@ Answers = Mapping[str, Sequence[Sample]]
 _Values = Mapping[str, float]
 
 _LEAST_SHARE_REPORTING = 0.8
-_BUCKETS, _PACE_BUCKETS = "buckets", "pace_buckets"
 _ALL_EDGES = ".+"
 
 
@@ -33,10 +38,8 @@ class Figures:
     def __init__(self, query: LoadQuery, pods: PodQueries, request_threads: int = 0, usage: str = "") -> None:
         self.query, self.pods, self._request_threads, self._usage = query, pods, request_threads, usage
         self._signal, self._server, traits = query.settings.load.source, pods.server, query.traffic or Traits()
-        self._times = times = pods.server.times(first_chunk=traits.first_chunk)
-        goals = {_BUCKETS: (times, traits.goal_s), _PACE_BUCKETS: (pods.server.between_tokens, traits.between_tokens_s)}
-        self.goals = {name: (times, goal_s) for name, (times, goal_s) in goals.items() if times and goal_s}
-        """Each goal that the server can judge, with its histogram, by the name of the query for its buckets."""
+        self._times = pods.server.times(first_chunk=traits.first_chunk)
+        self.goals = judged_goals(pods.server, traits.goal_s, traits.first_chunk, traits.between_tokens_s)
         self._load_queries = {each["Id"]: each["Expression"] for each in query.settings.load.queries}
         if usage:
             self._load_queries = {pod.LOAD_QUERY: f"sum({usage})", "measured": f"count({usage})"}
@@ -104,8 +107,8 @@ class Figures:
         totals = {name: value * factor for name, value in values.items()}
         within = {name: _by_edge(answers.get(name, ()), times, factor) for name, (times, _) in self.goals.items()}
         traffic, doubt = self._traffic(totals, within, ready)
-        if _PACE_BUCKETS in within:
-            slow, pace_doubt = self._slow_streams(within[_PACE_BUCKETS], values.get("pace"), totals["answered"])
+        if PACE_BUCKETS in within:
+            slow, pace_doubt = self._slow_streams(within[PACE_BUCKETS], values.get("pace"), totals["answered"])
             traffic, doubt = replace(traffic, slow_streams=slow), doubt or pace_doubt
         load = traffic.requests if self._signal == "invocations" else totals.get(self._signal)
         if load is None and self._signal in ENGINE_SIGNALS:
@@ -126,8 +129,8 @@ class Figures:
         timed = round(totals.get("timed", 0) - (timed_failures if times == server.latency else 0), 6)
         mean_s = totals["spent"] * 60 / timed if timed > 0 and "spent" in totals else None
         slow, doubt = None, ""
-        if _BUCKETS in within:
-            slow, doubt = slower_than(self.goals[_BUCKETS][1], within[_BUCKETS], mean_s) if timed > 0 else (0, "")
+        if BUCKETS in within:
+            slow, doubt = slower_than(self.goals[BUCKETS][1], within[BUCKETS], mean_s) if timed > 0 else (0, "")
         if slow is not None:
             slow = min(max(slow, totals.get("answered_when_full", 0)), answered + left)
         # A server that is stuck ends nothing, which would read as a calm minute without requests.
@@ -167,7 +170,7 @@ class Figures:
             if within or not answered:
                 return 0, ""
             return None, "the servers report no times between tokens"
-        slow, doubt = slower_than(self.goals[_PACE_BUCKETS][1], within, mean_s)
+        slow, doubt = slower_than(self.goals[PACE_BUCKETS][1], within, mean_s)
         return slow and slow / timed * answered, doubt
 
     def _server_queries(self, edges: str) -> dict[str, str]:
@@ -194,16 +197,16 @@ class Figures:
             if traits.first_chunk and server.running and (server.ended or server.abandoned):
                 each_pod["left_mid_answer"] = pods.left_mid_answer(times, server.running)
         queries = {name: pods.buckets(times, edges, goal_s) for name, (times, goal_s) in self.goals.items()}
-        if _PACE_BUCKETS in queries:
-            gaps, goal_s = self.goals[_PACE_BUCKETS]
+        if PACE_BUCKETS in queries:
+            gaps, goal_s = self.goals[PACE_BUCKETS]
             queries["pace"] = pods.mean_s(gaps)
             if pace := server.answer_pace:
-                queries[_PACE_BUCKETS] = f"({pods.buckets(pace, edges, goal_s)}) or ({queries[_PACE_BUCKETS]})"
+                queries[PACE_BUCKETS] = f"({pods.buckets(pace, edges, goal_s)}) or ({queries[PACE_BUCKETS]})"
                 queries["pace"] = f"{pods.mean_s(pace)} or {queries['pace']}"
         if self._request_threads:
             full = f"({each_pod['in_flight']}) >= {pod.FULL_SHARE_OF_THREADS * self._request_threads:g}"
             queries["full"] = f"count({full})"
-            if _BUCKETS in queries:
+            if BUCKETS in queries:
                 # The wait for a thread is not in the histogram, so what a full pod answers counts as late.
                 each_pod["answered_when_full"] = f"({each_pod['answered']}) and {full}"
         return queries | {name: f"sum({text})" for name, text in each_pod.items()}
@@ -211,7 +214,7 @@ class Figures:
 
 def numbers_in(answers: Answers) -> dict[str, float]:
     """Return the one number of each answer that has one."""
-    samples = {name: found for name, found in answers.items() if found and name not in (_BUCKETS, _PACE_BUCKETS)}
+    samples = {name: found for name, found in answers.items() if found and name not in (BUCKETS, PACE_BUCKETS)}
     if several := [name for name, found in samples.items() if len(found) > 1]:
         raise ValueError(f"the query for the {several[0]} gives more than one number; put it in sum(...)")
     return {name: found[0][1] for name, found in samples.items()}

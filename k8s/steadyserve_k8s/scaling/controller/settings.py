@@ -9,7 +9,7 @@ from steadyserve_control.spec import pod
 from steadyserve_control.spec.checks import as_seconds, check_order
 from steadyserve_control.spec.minimums import ScheduledMinimum
 from steadyserve_control.spec.model_servers import Histogram, ModelServer
-from steadyserve_control.spec.model_servers.buckets import why_unmeasured
+from steadyserve_control.spec.model_servers.buckets import judged_goals, why_unmeasured
 from steadyserve_control.spec.settings import LoadSettings, Settings
 from steadyserve_control.spec.stored_policy import policy_from_json, policy_to_json
 from steadyserve_k8s.scaling.controller.options import Controller
@@ -94,8 +94,7 @@ def goals_of(traits: Traits, load: Load, server: ModelServer) -> list[tuple[Hist
             f"between_tokens_s is {traits.between_tokens_s:g}, but {server.label} does not time the gaps between "
             f"tokens; leave it out, or scale on {instead}"
         )
-    goals = [(times, traits.goal_s), (server.between_tokens, traits.between_tokens_s)]
-    return [(times, goal_s) for times, goal_s in goals if times and goal_s]
+    return list(judged_goals(server, traits.goal_s, traits.first_chunk, traits.between_tokens_s).values())
 
 
 def _load_settings(load: Load) -> LoadSettings:

@@ -5,11 +5,23 @@ from collections.abc import Iterable, Mapping
 
 from steadyserve_control.spec.model_servers.description import Histogram, ModelServer
 
+BUCKETS, PACE_BUCKETS = "buckets", "pace_buckets"
 # Three significant digits are enough to name an edge.
 _ON_AN_EDGE = 0.005
 # What to take for a count of 0, which would make the tail fall off infinitely fast.
 _NEXT_TO_NONE = 0.1
 _ROUNDING = 1e-6
+
+
+def judged_goals(
+    server: ModelServer, goal_s: float | None, first_chunk: bool, between_tokens_s: float | None
+) -> dict[str, tuple[Histogram, float]]:
+    """Return each goal that the server can judge, with its histogram, by the name of the query for its buckets."""
+    goals = {
+        BUCKETS: (server.times(first_chunk=first_chunk), goal_s),
+        PACE_BUCKETS: (server.between_tokens, between_tokens_s),
+    }
+    return {name: (times, limit_s) for name, (times, limit_s) in goals.items() if times and limit_s}
 
 
 def edges_around(goal_s: float, edges_s: Iterable[float]) -> tuple[float, float]:
