@@ -6,7 +6,7 @@ from typing import Any
 
 from aws_cdk import Duration
 
-from steadyserve.checks import seconds_of
+from steadyserve.checks import seconds_or
 from steadyserve.instances import resolve_instance
 from steadyserve.models.environment import job_environment
 from steadyserve.models.execution_role import write_logs
@@ -76,7 +76,7 @@ class Processing:
         instance = resolve_instance(workspace.scope, self.instance_type, use="processing")
         check_number("instance_count", self.instance_count, at_least=1, at_most=100, whole=True)
         check_number("volume_size_gb", self.volume_size_gb, at_least=1, at_most=MAX_VOLUME_GB, whole=True)
-        max_run = DEFAULT_MAX_RUN_S if self.max_run is None else seconds_of("max_run", self.max_run, 1, _MAX_RUN_S)
+        max_run = seconds_or(DEFAULT_MAX_RUN_S, "max_run", self.max_run, 1, _MAX_RUN_S)
         workspace.execution.allow([write_logs(workspace.stack_state, "/aws/sagemaker/ProcessingJobs")])
         outputs = [
             {

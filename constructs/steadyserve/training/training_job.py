@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from steadyserve.checks import seconds_of, warn
+from steadyserve.checks import seconds_of, seconds_or, warn
 from steadyserve.instances import resolve_instance
 from steadyserve.models.environment import job_environment
 from steadyserve.models.execution_role import write_logs
@@ -157,8 +157,7 @@ def _channel(name: str, uri: str | Expression, distribution_type: str) -> dict[s
 
 
 def _stopping_condition(options: TrainingOptions) -> dict[str, float]:
-    given = options["max_run"]
-    max_run = DEFAULT_MAX_RUN_S if given is None else seconds_of("max_run", given, 1, _MAX_RUN_S)
+    max_run = seconds_or(DEFAULT_MAX_RUN_S, "max_run", options["max_run"], 1, _MAX_RUN_S)
     condition = {"MaxRuntimeInSeconds": max_run}
     if (max_pending := options["max_pending"]) is not None:
         condition["MaxPendingTimeInSeconds"] = seconds_of("max_pending", max_pending, 1800, _MAX_RUN_S)
@@ -169,7 +168,7 @@ def _stopping_condition(options: TrainingOptions) -> dict[str, float]:
         return condition
     if max_wait is None and is_token(max_run):
         raise ValueError("max_run is a token, so max_wait cannot be worked out from it; give max_wait too")
-    wait = min(2 * max_run, _MAX_RUN_S) if max_wait is None else seconds_of("max_wait", max_wait, 1)
+    wait = seconds_or(min(2 * max_run, _MAX_RUN_S), "max_wait", max_wait, 1)
     check_order("max_run in seconds", max_run, "max_wait", wait)
     return {**condition, "MaxWaitTimeInSeconds": wait}
 
