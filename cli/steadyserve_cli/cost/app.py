@@ -21,7 +21,6 @@ from steadyserve_control.spec.built_in_policies import (
     CONTROLLER_MONTHLY_USD,
     CONTROLLER_SHARED_USD,
 )
-from steadyserve_control.spec.kinds import canonical
 from steadyserve_control.spec.names import PARAMETER_ROOT
 from steadyserve_control.spec.tracking import TRACKING
 
@@ -130,7 +129,7 @@ def _instances(plan: Plan, endpoint: PlannedEndpoint, prices: Prices) -> Iterato
         if costs := {each: prices.monthly(each, plan.region) for each in types_of(variant)}:
             dearest = max(costs, key=lambda each: (costs[each] is None, costs[each] or 0))
             ends = zip(Range._fields, (next(iter(costs)), dearest), plan.count_range(endpoint, name), strict=True)
-            key, item = (canonical(endpoint.name), canonical(name)), f"{endpoint.label}, variant {name}"
+            key, item = endpoint.key_of(name), f"{endpoint.label}, variant {name}"
             for end, instance_type, count in ends:
                 yield key, Line(endpoint.resource.stack.path, item, instance_type, end, count, costs[instance_type])
 

@@ -34,6 +34,10 @@ class PlannedEndpoint:
     def label(self) -> str:
         return f"endpoint {self.resource.label if is_later(self.name) else self.name}"
 
+    def key_of(self, variant: str) -> tuple[str, str]:
+        """Return the `key` that a scaling of this variant has."""
+        return canonical(self.name), canonical(variant)
+
 
 @dataclass(frozen=True)
 class PlannedScaling:
@@ -124,7 +128,7 @@ class Plan:
         """Return the fewest and the most instances of a planned variant."""
         variant = endpoint.variants[name]
         initial, managed = int(variant.get("InitialInstanceCount", 1)), variant.get("ManagedInstanceScaling", {})
-        if scalings := [each for each in self.scalings if each.key == (canonical(endpoint.name), canonical(name))]:
+        if scalings := [each for each in self.scalings if each.key == endpoint.key_of(name)]:
             return min(each.min_capacity for each in scalings), max(each.highest for each in scalings)
         if managed.get("Status") == "ENABLED":
             return int(managed.get("MinInstanceCount", initial)), int(managed.get("MaxInstanceCount", initial))

@@ -82,7 +82,7 @@ def _owned(plan: Plan, planned: PlannedEndpoint) -> Iterator[_Demand]:
     from_config = {each["VariantPropertyType"] for each in planned.resource.get("ExcludeRetainedVariantProperties", [])}
     retains = str(planned.resource.get("RetainAllVariantProperties")).lower() == "true"
     for name, variant in planned.variants.items():
-        key = canonical(planned.name), canonical(name)
+        key = planned.key_of(name)
         if serverless := variant.get("ServerlessConfig"):
             yield _Demand(key, planned.label, [_SERVERLESS], int(serverless["MaxConcurrency"]), [])
             continue
